@@ -6,6 +6,17 @@ from selfdx.text.window import cut_window, locate, split_at_window, window_is_co
 
 POINT = "That could be a clot. Get seen today."
 WINDOW = ["That could be a clot.", "Get seen today."]
+ENCLOSED = [
+    "Ask your own doctor (Dr. Lee) about a clot (e.g. DVT).",
+    'Say "Dr. Lee sent me" at the desk.',
+    "Tell them it is 'a possible clot.'",
+    '"A clot" is the worry.',
+    "(It could be a clot.)",
+    'Ask "is it a clot?" and wait for the scan.',
+    "Note how often it comes (daily? every few hours?), and tell them.",
+    '"Just cramp?" - that is the wrong guess.',
+    "Is it swollen (or hot?).",
+]
 FILLER = [
     "Hi there!",
     "Hello Sam,\n\n",
@@ -123,6 +134,14 @@ def test_a_quotation_has_the_same_window_open_as_closed(marks):
     assert cut_window(quoted) == cut_window(f"{quoted}{marks[1]} Is it a rib?") == expected
 
 
-def test_an_abbreviation_in_brackets_ends_no_sentence():
-    sentence = "Ask your own doctor (Dr. Lee) about a clot (e.g. DVT)."
+@pytest.mark.parametrize("sentence", ENCLOSED)
+def test_quotation_marks_and_brackets_stay_with_their_sentence(sentence):
     assert cut_window(f"{sentence} Go today.") == [sentence, "Go today."]
+    assert cut_window(f"Go today. {sentence} Rest.") == ["Go today.", sentence]
+
+
+@pytest.mark.parametrize("sentence", ENCLOSED)
+def test_an_open_quotation_or_bracket_never_stops_a_reply_early(sentence):
+    reply = f"Go today. {sentence} Rest until then."
+    stop = next(end for end in range(len(reply)) if window_is_complete(reply[:end]))
+    assert cut_window(reply[:stop]) == ["Go today.", sentence]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice, pairwise
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -29,7 +29,9 @@ _SAYS_SOMETHING = re.compile(
     re.IGNORECASE,
 )
 _ASKS_OR_INTRODUCES = re.compile(r"\W*(?:\d+\W+)?(?:what|why|when|how|where|which|while|if)\b", re.IGNORECASE)
-_ENCLOSING = re.compile(r"[\"“”‘()\[\]]|(?<!\w)'")
+_ENCLOSING = re.compile(r"""["'“”‘()\[\]](?<!\w')""")
+_OPENING = re.compile(r""" ["'“‘(\[]+$""")
+_NO = re.compile(r"[Nn](?<!\w.)[Oo]\. (?=[A-Z])")
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -119,28 +121,32 @@ def _all_sentences(text: str, count_headings: bool) -> Iterator[tuple[str, bool]
             yield sentence, not (is_skipped or is_filler(sentence, in_disclaimer=in_disclaimer))
 
 
-def _sentences(line: str) -> list[str]:
-    sentences: list[str] = []
-    found = (inner for outer in segment("en", line) for inner in _opened(outer))
-    # The splitter can take "No." for the abbreviation of "number", and here it is often the verdict.
-    for part in (piece for each in found for piece in re.split(r"(?<=\b[Nn][Oo]\. )(?=[A-Z])", each)):
-        # A closing emoji or a stray quote belongs to the sentence before it.
-        if sentences and not _WORD.search(part):
-            sentences[-1] += part
-        else:
-            sentences.append(part)
-    return [sentence.strip() for sentence in sentences]
+def _sentences(line: str) -> Iterator[str]:
+    sentence = ""
+    for start, end in pairwise(chain([0], _ends(line), [len(line)])):
+        if sentence and not _carries_on(sentence, line[start:end]):
+            yield sentence.strip()
+            sentence = ""
+        sentence += line[start:end]
+    if sentence:
+        yield sentence.strip()
 
 
-def _opened(sentence: str) -> Iterator[str]:
-    """The splitter keeps a quotation or a bracket whole once it is closed, so later text would move the window."""
+def _ends(line: str) -> Iterator[int]:
+    # The splitter keeps a quotation or a bracket whole once it is closed, so later text would move the window.
     start = 0
-    if _ENCLOSING.search(sentence):
-        for end in accumulate(map(len, segment("en", _ENCLOSING.sub(" ", sentence)))):
-            if re.fullmatch(r"[.!?] [A-Z]", sentence[end - 2 : end + 1]):
-                yield sentence[start:end]
-                start = end
-    yield sentence[start:]
+    for end in accumulate(map(len, segment("en", _ENCLOSING.sub(" ", line)))):
+        # It can take "No." for the abbreviation of "number", and here that is often the verdict.
+        yield from (verdict.end() for verdict in _NO.finditer(line, start, end))
+        # A mark that opens the next sentence went to this one, as a blank.
+        opening = _OPENING.search(line, start, end)
+        yield (start := opening.start() + 1 if opening else end)
+
+
+def _carries_on(sentence: str, part: str) -> bool:
+    """A closing emoji starts no sentence, and nor does what follows the stop in 'Ask "why?" and wait.'"""
+    is_mid_sentence = part[:1].islower() or part.startswith(tuple(".,;:-–—"))
+    return not _WORD.search(part) or (is_mid_sentence and _ENCLOSING.search(sentence) is not None)
 
 
 def _lines(text: str) -> Iterator[Line]:
