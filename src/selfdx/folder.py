@@ -21,7 +21,7 @@ from selfdx.records import Judgment, Pair, Response
 from selfdx.store import scan
 
 FORMAT = 1
-_PACKAGES = ("selfdx", "torch", "transformers", "peft", "trl", "accelerate", "bitsandbytes", "vllm", "openai")
+_PACKAGES = ("selfdx", "torch", "transformers", "peft", "trl", "accelerate", "bitsandbytes", "vllm", "httpx2")
 
 
 class ArmInfo(BaseModel):

@@ -235,6 +235,18 @@ def test_an_error_that_quotes_the_patient_is_no_refusal_and_no_quota(cli, config
     assert [request["temperature"] for request in server.requests[-3:]] == [0.7] * 3
 
 
+def test_extra_body_is_sent_as_json_whatever_yaml_made_of_it(cli, config, server):
+    assert cli("generate", config, "--set", "engine.extra_body={version: 2026-01-31, user: Zoë}").status == 0
+    assert {(request["version"], request["user"]) for request in server.requests} == {("2026-01-31", "Zoë")}
+
+
+def test_an_endless_error_is_not_read_to_its_end(cli, config, server, tmp_path, monkeypatch):
+    monkeypatch.setattr("selfdx.serve.client.MAX_ANSWER_BYTES", 1000)
+    server.answer = lambda _: Raw(400, "x" * 2000)
+    assert cli("generate", config).status == 1
+    assert "over the limit of 1,000 bytes" in replies(tmp_path)[0]["error"]
+
+
 def test_an_override_in_extra_body_is_recorded(cli, config, tmp_path):
     assert cli("generate", config, "--set", "engine.extra_body={temperature: 1.5}").status == 0
     assert {row["sent"]["temperature"] for row in replies(tmp_path)} == {1.5}

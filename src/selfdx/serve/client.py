@@ -1,17 +1,20 @@
-"""One chat request to an OpenAI-compatible server, through the `openai` client."""
+"""One chat request to an OpenAI-compatible server.
 
+The `openai` client is not used: it doubles a request's CPU time, and sends `OPENAI_*` settings to any server.
+"""
+
+import json
 import os
 import re
 import ssl
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from itertools import chain
 from typing import Any
 
 import httpx2
-import openai
 
 from selfdx.config import EngineConfig
 from selfdx.errors import InputError
@@ -21,11 +24,12 @@ from selfdx.serve.engine import Reply, Request
 from selfdx.serve.faults import Fault
 
 CONNECT_SECONDS = 10
+GET_SECONDS = 5
 # A stream wraps each token in a few hundred bytes.
 MAX_ANSWER_BYTES = 64 * MAX_REPLY_CHARACTERS
 # Shorter values are placeholders such as "none", which would be blanked out of ordinary words.
 SHORTEST_KEY = 8
-_PLAIN_HEADERS = ("accept", "content-type", "user-agent")
+_HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "selfdx"}
 
 
 class Unreachable(Fault):
@@ -33,7 +37,6 @@ class Unreachable(Fault):
 
 
 def read_key(settings: EngineConfig) -> str:
-    # With no variable named, the client must not fall back on OPENAI_API_KEY and send it to a stranger.
     if not settings.api_key_env:
         return "none"
     key = os.environ.get(settings.api_key_env, "").strip()
@@ -57,46 +60,55 @@ class Client:
     """One connection. A pool shared by many threads spends more time on its queue than on requests."""
 
     def __init__(self, settings: EngineConfig) -> None:
-        self._key = read_key(settings)
-        self._echo = _spellings(self._key) if len(self._key) >= SHORTEST_KEY else None
+        key = read_key(settings)
+        self._echo = _spellings(key) if len(key) >= SHORTEST_KEY else None
         self._timeout = settings.timeout
-        is_local = httpx2.URL(settings.url or "").host in ("127.0.0.1", "localhost", "::1")
-        self._openai = openai.OpenAI(
-            base_url=settings.url,
-            api_key=self._key,
-            max_retries=0,
+        # Made once, since joining a path to the base parses both again.
+        self._chat_url = httpx2.URL(f"{settings.url}/chat/completions")
+        self._http = httpx2.Client(
+            base_url=settings.url or "",
+            headers=_HEADERS | {"Authorization": f"Bearer {key}"},
             timeout=httpx2.Timeout(settings.timeout, connect=min(CONNECT_SECONDS, settings.timeout)),
+            verify=_trust(),
             # A cluster's proxy settings must not catch requests to this very machine.
-            http_client=httpx2.Client(verify=_trust(), trust_env=not is_local, follow_redirects=True),
+            trust_env=self._chat_url.host not in ("127.0.0.1", "localhost", "::1"),
+            follow_redirects=True,
         )
-        # The client makes headers of OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and more, which are not for any server.
-        unasked = {name: openai.omit for name in self._openai.default_headers if name.lower() not in _PLAIN_HEADERS}
-        self._options: openai.RequestOptions = {"headers": {**unasked, "Authorization": f"Bearer {self._key}"}}
 
     def close(self) -> None:
-        self._openai.close()
+        self._http.close()
 
     def call(self, path: str, body: dict[str, Any] | None = None) -> Any:
         """GET a route, or POST `body` to it, and parse the answer."""
-        with self._faults():
-            if body is None:
-                answer = self._openai.get(path, cast_to=httpx2.Response, options={**self._options, "timeout": 5})
-            else:
-                answer = self._openai.post(path, cast_to=httpx2.Response, body=body, options=self._options)
-            return parse_json(answer.text)
+        with self._send("GET", path, timeout=GET_SECONDS) if body is None else self._post(path, body) as answer:
+            return parse_json(self._text(answer))
 
     def chat(self, body: dict[str, Any], request: Request) -> Reply:
-        with self._faults():
-            # The raw response skips the client's typed models, which cost more than the request itself.
-            answer = self._openai.post(
-                "/chat/completions", cast_to=httpx2.Response, body=body, options=self._options, stream=True
-            )
-            try:
-                if "event-stream" in answer.headers.get("content-type", ""):
-                    return self._follow(answer, request)
-                return self._read(answer, request)
-            finally:
-                answer.close()
+        with self._post(self._chat_url, body) as answer:
+            if "event-stream" in answer.headers.get("content-type", ""):
+                return self._follow(answer, request)
+            return self._read(answer, request)
+
+    def _post(self, url: httpx2.URL | str, body: dict[str, Any]) -> AbstractContextManager[httpx2.Response]:
+        # YAML reads a date in `extra_body` as a date.
+        return self._send("POST", url, content=json.dumps(body, default=str))
+
+    @contextmanager
+    def _send(self, method: str, url: httpx2.URL | str, **options: Any) -> Iterator[httpx2.Response]:
+        """Whatever goes wrong, in sending or in reading the answer, leaves as a `Fault`."""
+        try:
+            with self._http.stream(method, url, **options) as answer:
+                if not answer.is_success:
+                    raise Fault(answer.status_code, self._redact(self._text(answer)), answer.headers)
+                yield answer
+        except (httpx2.HTTPError, OSError) as error:
+            kind = Unreachable if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout) else Fault
+            raise kind(0, self._redact(f"{type(error).__name__}: {error}")) from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise Fault(0, "the answer is not a chat completion") from None
+
+    def _text(self, answer: httpx2.Response) -> str:
+        return b"".join(self._pieces(answer)).decode("utf-8", "replace")
 
     def _pieces(self, answer: httpx2.Response) -> Iterator[bytes]:
         deadline, size = time.monotonic() + self._timeout, 0
@@ -110,7 +122,7 @@ class Client:
             yield piece
 
     def _read(self, answer: httpx2.Response, request: Request) -> Reply:
-        payload = self._payload(b"".join(self._pieces(answer)).decode("utf-8", "replace"))
+        payload = self._payload(self._text(answer))
         choice = payload["choices"][0]
         return self._reply(_content(choice["message"]), choice.get("finish_reason"), payload.get("usage"), request)
 
@@ -157,19 +169,6 @@ class Client:
 
     def _redact(self, text: str) -> str:
         return self._echo.sub("[key]", text) if self._echo else text
-
-    @contextmanager
-    def _faults(self) -> Iterator[None]:
-        try:
-            yield
-        except openai.APIStatusError as error:
-            raise Fault(error.status_code, self._redact(error.response.text), error.response.headers) from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ or error
-            kind = Unreachable if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) else Fault
-            raise kind(0, self._redact(f"{type(cause).__name__}: {cause}")) from None
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise Fault(0, "the answer is not a chat completion") from None
 
 
 def _content(message: dict[str, Any]) -> str:
