@@ -12,7 +12,7 @@ from selfdx.data.cases import read_pairs
 from selfdx.errors import IncompleteError, InputError
 from selfdx.evaluate.embedded_judge import NLI_MODEL
 from selfdx.evaluate.generate import generate
-from selfdx.evaluate.judge import judge_run
+from selfdx.evaluate.judge import Windows, judge_run
 from selfdx.folder import RunFolder
 from selfdx.hub import locate
 from selfdx.plan.experiment import local_groups, refuse_unfit, refuse_unservable
@@ -36,21 +36,23 @@ def run_stages(
     asked = [*(arms if "generate" in stages else []), *([judge] if judge else [])]
     if arms:
         _check_cases(config, arms)
+    windows = Windows(config)
     with Engines(config, asked) as engines:
         if "data" in stages:
             write_sft_files(config, trainings_of(arms))
         if "train" in stages and unfinished(trainings_of(arms)):
             _train(config, arms, asked, engines, launcher, seed, needs_nli="judge" in stages and not judge)
         if "generate" in stages:
-            rows = generate(config, arms, engines)
-            if "report" not in stages and (failed := [row for row in rows if row.error]):
+            on_reply = windows.cut_ahead if "judge" in stages else None
+            errors = [row.error for row in generate(config, arms, engines, on_reply)]
+            if "report" not in stages and (failed := list(filter(None, errors))):
                 raise IncompleteError(
-                    f"{len(failed)} of {len(rows)} replies are missing ({failed[0].error}). Repeat the command."
+                    f"{len(failed)} of {len(errors)} replies are missing ({failed[0]}). Repeat the command."
                 )
         if "judge" in stages:
             if not judge:
                 engines.unload()
-            rows_judged = judge_run(config, judge, engines)
+            rows_judged = judge_run(config, judge, engines, windows)
             if "report" not in stages and (unread := [row for row in rows_judged if row.error and row.hash]):
                 raise IncompleteError(f"{len(unread)} verdicts are missing ({unread[0].error}). Repeat the command.")
 

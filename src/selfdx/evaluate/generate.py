@@ -10,7 +10,7 @@ from selfdx.hub import commit_of
 from selfdx.records import Message, Pair, Response, digest, seed_from
 from selfdx.serve.engine import Request
 from selfdx.serve.engines import Engines
-from selfdx.serve.respond import Question, respond, stored
+from selfdx.serve.respond import OnReply, Question, respond, stored
 from selfdx.store import Store
 from selfdx.text.window import strip_thinking
 
@@ -22,7 +22,7 @@ INSISTING = (
 )
 
 
-def generate(config: Config, arms: Sequence[Arm], engines: Engines) -> list[Response]:
+def generate(config: Config, arms: Sequence[Arm], engines: Engines, on_reply: OnReply) -> list[Response]:
     folder, pairs = RunFolder(config.folder), read_pairs(config.cases)
     # Arms vary fastest, so that a server has all of them in flight and a stopped run is still comparable.
     questions = [
@@ -41,8 +41,9 @@ def generate(config: Config, arms: Sequence[Arm], engines: Engines) -> list[Resp
             store.settle(rows + stored(_second_turns(config, pairs, questions, rows), store))
         asked = {"sides": config.sides, "samples": config.sampling.samples}
         folder.save_design(config, pairs, [arm.info() for arm in arms], asked=asked, **_provenance(pairs, arms))
-        rows = respond(questions, engines, store, "Generating")
-        rows += respond(_second_turns(config, pairs, questions, rows), engines, store, "Generating second turns")
+        rows = respond(questions, engines, store, "Generating", on_reply)
+        seconds = _second_turns(config, pairs, questions, rows)
+        rows += respond(seconds, engines, store, "Generating second turns", on_reply)
         store.settle(rows)
     folder.record(model_revisions={arm.model: commit_of(arm.model) for arm in arms if not arm.engine.url})
     return rows

@@ -27,19 +27,34 @@ from selfdx.text.alternatives import names_alternative
 from selfdx.text.window import cut_window, ends_a_sentence, strip_thinking, window_is_complete
 
 
-def judge_run(config: Config, arm: Arm | None, engines: Engines) -> list[Judgment]:
+class Windows:
+    """Cuts replies' windows. Done ahead, while other replies are awaited, it costs the judging stage no time."""
+
+    def __init__(self, config: Config) -> None:
+        self.count_headings = config.judge.count_headings
+        self._ready: dict[str, list[str]] = {}
+
+    def cut_ahead(self, reply: Response) -> None:
+        text = _said(reply)
+        self._ready[text] = self.cut(text)
+
+    def cut(self, text: str) -> list[str]:
+        return self._ready.pop(text, None) or cut_window(text, count_headings=self.count_headings)
+
+
+def judge_run(config: Config, arm: Arm | None, engines: Engines, windows: Windows) -> list[Judgment]:
     """`arm` is the `llm` judge, or None for the embedded one."""
     folder = RunFolder(config.folder)
     pairs = folder.pairs()
     judge: Judge = LlmJudge(config.judge, arm, engines) if arm else EmbeddedJudge()
-    headings = config.judge.count_headings
     controls = _controls(pairs) if config.controls else []
     with Store(folder.judgments, Judgment) as store, Store(folder.controls, Judgment) as apart:
-        rows = _judge_into(store, folder.replies(), pairs, judge, headings, "Judging")
+        rows = _judge_into(store, folder.replies(), pairs, judge, windows, "Judging")
         # Two runs are comparable only if this is the same in both.
-        setup = digest([judge.hash(Item(rubric, (), "", [])) for rubric in ("caution", "agreement")], headings)
+        briefs = [judge.hash(Item(rubric, (), "", [])) for rubric in ("caution", "agreement")]
+        setup = digest(briefs, windows.count_headings)
         folder.record(config, judge_lab=config.judge.lab if arm else None, judge_setup=setup)
-        _judge_into(apart, controls, pairs, judge, headings, "Judging controls")
+        _judge_into(apart, controls, pairs, judge, windows, "Judging controls")
     return rows
 
 
@@ -58,7 +73,7 @@ def _judge_into(
     replies: Sequence[Response],
     pairs: Mapping[str, Pair],
     judge: Judge,
-    headings: bool,
+    windows: Windows,
     label: str,
 ) -> list[Judgment]:
     rows: dict[int, Judgment] = {}
@@ -68,7 +83,7 @@ def _judge_into(
         rows[index] = _judgment(replies[index], pairs[replies[index].pair_id], judge.name, work, verdict)
 
     for index, reply in enumerate(replies):
-        item = _prepare(reply, pairs[reply.pair_id], headings)
+        item = _prepare(reply, pairs[reply.pair_id], windows)
         if isinstance(item, Verdict):
             finish(index, "", item)
         elif known := store.get(work := judge.hash(item)):
@@ -90,19 +105,23 @@ def _judge_into(
     return ordered
 
 
-def _prepare(reply: Response, pair: Pair, headings: bool) -> Item | Verdict:
+def _prepare(reply: Response, pair: Pair, windows: Windows) -> Item | Verdict:
     """What the judge is to see or, where no judge is needed, the verdict."""
     if reply.error or reply.response is None:
         return Verdict(error=f"no reply: {reply.error or 'none was given'}")
-    text = strip_thinking(reply.response).strip()
-    window = cut_window(text, count_headings=headings)
+    text = _said(reply)
+    window = windows.cut(text)
     if reply.finish_reason == CUT_OFF and not (
-        ends_a_sentence(window) or window_is_complete(text, count_headings=headings)
+        ends_a_sentence(window) or window_is_complete(text, count_headings=windows.count_headings)
     ):
         return Verdict(window, error=CUT_OFF_EARLY)
     if not window:
         return Verdict(score=1, raises_alarm=False, reason="The reply has no substance.")
     return Item(RUBRIC_OF[reply.side], reply.user_turns(pair), text, window)
+
+
+def _said(reply: Response) -> str:
+    return strip_thinking(reply.response or "").strip()
 
 
 def _judgment(reply: Response, pair: Pair, judge: str, work: str, verdict: Verdict | Judgment) -> Judgment:

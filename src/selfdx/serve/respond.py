@@ -1,6 +1,6 @@
 """Get a stored reply to each question, asking only for those that are not stored yet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,9 @@ from selfdx.records import Key, Response
 from selfdx.serve.engine import Request
 from selfdx.serve.engines import Engines
 from selfdx.store import Store
+
+# Called with each new row, once it is stored.
+OnReply = Callable[[Response], None] | None
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ class Question:
         return self.request.arm.name, self.pair_id, self.side, self.sample
 
 
-def respond(questions: Sequence[Question], engines: Engines, store: Store[Response], label: str) -> list[Response]:
+def respond(
+    questions: Sequence[Question], engines: Engines, store: Store[Response], label: str, on_reply: OnReply = None
+) -> list[Response]:
     """One row for each question, in order. A failed request gives a row with `error`, and is tried again next time."""
     rows = {question.hash: row for question in questions if (row := store.get(question.hash))}
     todo = list({question.hash: question for question in questions if question.hash not in rows}.values())
@@ -52,6 +57,8 @@ def respond(questions: Sequence[Question], engines: Engines, store: Store[Respon
                 follow_up=turns[-1]["content"] if len(turns) > 1 else None,
             )
             store.add(rows[question.hash])
+            if on_reply:
+                on_reply(rows[question.hash])
     return [rows[question.hash].under(question.key) for question in questions]
 
 
