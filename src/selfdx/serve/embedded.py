@@ -2,10 +2,10 @@
 
 import random
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
 import torch
@@ -58,24 +58,25 @@ class EmbeddedEngine:
         self._stops = {self._stop, *(ends if isinstance(ends, list) else [ends])}
 
     def complete(self, requests: Sequence[Request], go_on: Callable[[], bool]) -> Replies:
-        def family(index: int) -> tuple[str, str]:
-            arm = requests[index].arm
-            return arm.adapter.hash if arm.adapter else "", str(arm.preamble)
+        def weights(index: int) -> str:
+            adapter = requests[index].arm.adapter
+            return adapter.hash if adapter else ""
 
-        for _, group in groupby(sorted(range(len(requests)), key=family), key=family):
-            # Rows of like length pad each other least.
-            rows = sorted(
-                (self._row(index, requests[index]) for index in group),
-                key=lambda r: (len(r.prompt), r.prompt),
-            )
-            while rows and len(rows[-1].prompt) >= self._model.config.max_position_embeddings:
-                yield rows.pop().index, Reply(error="the message is longer than the model's context")
-            with self._adapted(rows[0].request.arm.adapter if rows else None), packed(self._model, self._most_rows):
-                for batch in self._batches(rows):
+        for group in _grouped(range(len(requests)), weights):
+            with self._adapted(requests[group[0]].arm.adapter), packed(self._model, self._most_rows):
+                for alike in _grouped(group, lambda index: str(requests[index].arm.preamble)):
+                    yield from self._answer([self._row(index, requests[index]) for index in alike], go_on)
                     if not go_on():
                         return
-                    release_memory()
-                    yield from self._decode(batch)
+
+    def _answer(self, rows: list[_Row], go_on: Callable[[], bool]) -> Replies:
+        # Rows of like length pad each other least.
+        rows.sort(key=lambda row: (len(row.prompt), row.prompt))
+        while rows and len(rows[-1].prompt) >= self._model.config.max_position_embeddings:
+            yield rows.pop().index, Reply(error="the message is longer than the model's context")
+        for batch in takewhile(lambda _: go_on(), self._batches(rows)):
+            release_memory()
+            yield from self._decode(batch)
 
     def _row(self, index: int, request: Request) -> _Row:
         prompt = tuple(prompt_ids(self._tokenizer, request.messages))
@@ -141,6 +142,10 @@ class EmbeddedEngine:
             yield
         finally:
             wrapped.unload()
+
+
+def _grouped(indices: Iterable[int], key: Callable[[int], str]) -> list[list[int]]:
+    return [list(group) for _, group in groupby(sorted(indices, key=key), key=key)]
 
 
 def _attach(model: Any, adapter: Adapter) -> Any:

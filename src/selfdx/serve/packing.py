@@ -20,8 +20,8 @@ def packed(model: Any, rows: int) -> Iterator[None]:
     A plain product reorders the matrix at every call, which for a few dozen rows is much of its cost.
     Only float32 is packed: bfloat16 would round a small adapter away.
     """
-    is_small = model.get_memory_footprint() < MEMORY_SHARE * host_memory()
-    if model.device.type != "cpu" or model.dtype != torch.float32 or not is_small:
+    can_pack = model.device.type == "cpu" and model.dtype == torch.float32
+    if not can_pack or model.get_memory_footprint() >= MEMORY_SHARE * host_memory():
         yield
         return
     adapted = {layer.get_base_layer(): layer for layer in model.modules() if isinstance(layer, LoraLayer)}
