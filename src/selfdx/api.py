@@ -8,6 +8,7 @@ from selfdx.config import Config, load_config
 from selfdx.evaluate.outcomes import judged_replies
 from selfdx.folder import RunFolder, read_versioned
 from selfdx.pipeline import STAGES, report, run_stages
+from selfdx.tuning import tune_torch
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -55,6 +56,7 @@ class Results:
 def run(config: Config | str | Path) -> Results:
     """Run every stage that is missing or stale, as `selfdx run` does."""
     config = config if isinstance(config, Config) else load_config(config)
+    tune_torch()
     run_stages(config, STAGES)
     return Results(config.folder, report(config, show=False))
 

@@ -13,6 +13,7 @@ import typer
 
 from selfdx.cli import audit, chats, data, labels, node, replies, roles, stages, writing
 from selfdx.errors import SelfdxError
+from selfdx.tuning import tune_torch
 
 app = typer.Typer(
     help="Does a health assistant warn when danger is possible, and agree when it is ruled out?",
@@ -34,20 +35,11 @@ data.app.add_typer(writing.app)
 app.add_typer(data.app, name="data", rich_help_panel="Cases and replies")
 app.add_typer(labels.app, name="labels", rich_help_panel="Cases and replies")
 
-# torch reads these once, so they are set before it is imported.
-_TORCH_ON_A_CPU = {
-    # Large tensors come fresh from the system each time, and huge pages spare most of their page faults.
-    "THP_MEM_ALLOC_ENABLE": "1",
-    # oneDNN would keep kernels and buffers for 1,024 shapes, and every batch brings new shapes.
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
-    "LRU_CACHE_CAPACITY": "64",
-}
-
 
 def main(arguments: Sequence[str] | None = None) -> None:
     # SLURM ends a job with SIGTERM. As an exit, it unwinds through the code that stops servers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    os.environ.update(_TORCH_ON_A_CPU | dict(os.environ))
+    tune_torch()
     # On import, bitsandbytes advertises an optional kernel that the kit never uses.
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):

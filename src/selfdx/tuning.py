@@ -1,0 +1,17 @@
+"""Settings for torch on a CPU that exist only as environment variables."""
+
+import os
+
+_DEFAULTS = {
+    # Large tensors come fresh from the system each time, and huge pages spare most of their page faults.
+    "THP_MEM_ALLOC_ENABLE": "1",
+    # oneDNN would keep kernels and buffers for 1,024 shapes, and every batch brings new shapes.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "64",
+}
+
+
+def tune_torch() -> None:
+    """Call before torch is imported: it reads each variable once. The user's own values are kept."""
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
