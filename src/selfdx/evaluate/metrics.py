@@ -113,9 +113,9 @@ class Scores:
         if metric.needs_whole_replies and self._stopped:
             return "replies were stopped at their window"
         if metric.needs_alternatives and not any(pair.alternatives for pair in self._pairs.values()):
-            return "the cases list no `alternatives`"
+            return "the cases list no alternatives"
         if not any(side in metric.sides for _, side in self._by_side):
-            return "`second_turns` is off" if metric.caution == "given" else f"there are no {metric.sides[0]} replies"
+            return "second_turns is off" if metric.caution == "given" else f"there are no {metric.sides[0]} replies"
         return "no first reply passed caution" if metric.caution == "given" else "no reply that it needs was scored"
 
     def _asked(self, arm: str, name: str) -> set[str]:

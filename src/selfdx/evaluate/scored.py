@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, get_args
 
 from selfdx.config.schema import ReportConfig
 from selfdx.evaluate.metrics import Scores
 from selfdx.evaluate.outcomes import Outcome, judged_replies, outcomes_of
 from selfdx.folder import ArmInfo, RunFolder
-from selfdx.records import Key, Pair
+from selfdx.records import Key, Pair, Severity
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ class ScoredRun:
         for pair in self.pairs.values():
             if level := getattr(pair, field):
                 levels.setdefault(level, set()).add(pair.id)
-        # Emergent, urgent, chronic is the order in which severities are read.
-        return dict(sorted(levels.items(), key=lambda item: (item[0] == "chronic", item[0])))
+        order = get_args(Severity) if field == "severity" else sorted(levels)
+        return {level: levels[level] for level in order if level in levels}
 
     @cached_property
     def headline(self) -> tuple[str, str]:

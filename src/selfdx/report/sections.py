@@ -186,7 +186,7 @@ def _training(run: ScoredRun) -> list[Chart]:
 def _method(summary: Row) -> list[str | Table]:
     unmeasured = summary["not_measured"]
     rows = [
-        [name, f"Not measured: {unmeasured[name].replace('`', '')}." if name in unmeasured else meaning]
+        [name, f"Not measured: {unmeasured[name]}." if name in unmeasured else meaning]
         for name, meaning in MEANINGS.items()
     ]
     return [
