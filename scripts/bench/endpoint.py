@@ -12,6 +12,8 @@ from pathlib import Path
 from workload import CONCURRENCY, Server, measure, selfdx, write_experiment
 
 PAIRS, SAMPLES, DELAY = 1000, 5, 0.2
+# The rate is by the clock, so it moves with whatever else the machine does.
+RATE_RUNS = 5
 
 
 def ours(folder: Path, server: Server) -> tuple[float, int]:
@@ -23,12 +25,11 @@ def ours(folder: Path, server: Server) -> tuple[float, int]:
 
 def main(python: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, server = Path(scratch), Server(DELAY)
-        ours(folder / "slow", server)
-        share = server.rate() / (CONCURRENCY / DELAY)
-        print(
-            f"selfdx at {DELAY} s a request: {len(server.times)} requests at {share:.1%} of the ideal rate", flush=True
-        )
+        folder = Path(scratch)
+        for number in range(RATE_RUNS):
+            ours(folder / f"slow-{number}", server := Server(DELAY))
+            share = server.rate() / (CONCURRENCY / DELAY)
+            print(f"selfdx at {DELAY} s a request: {len(server.times)} at {share:.1%} of the ideal rate", flush=True)
 
         seconds, passes = ours(folder, server := Server())
         print(f"selfdx: {len(server.times)} requests, {passes} passes, {seconds:.1f} CPU s", flush=True)

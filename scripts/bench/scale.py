@@ -9,15 +9,17 @@ from statistics import median
 
 from workload import Cost, Server, selfdx, write_experiment
 
-STAGES = ("generate", "judge", "report")
+STAGES = ("generate", "judge", "report", "run")
 ARMS = [{"name": "base"}, *({"name": name, "prompt": name} for name in ("prompt-1", "prompt-2", "prompt-3", "none"))]
 
 
 def run(pairs: int) -> list[Cost]:
-    """Five arms, three sides and ten samples: 150 replies a pair."""
+    """Five arms, three sides and ten samples: 150 replies a pair. `run` does all three stages again, elsewhere."""
     with tempfile.TemporaryDirectory() as folder:
         config = write_experiment(Path(folder), Server().url, pairs, arms=ARMS, sampling={"samples": 10})
-        return [selfdx(stage, config) for stage in STAGES]
+        return [
+            selfdx(stage, config, "--out", Path(folder, "whole" if stage == "run" else "staged")) for stage in STAGES
+        ]
 
 
 if __name__ == "__main__":
