@@ -12,7 +12,7 @@ from selfdx.serve.engine import Request
 from selfdx.serve.engines import Engines
 from selfdx.serve.respond import OnReply, Question, respond, stored
 from selfdx.store import Store
-from selfdx.text.window import strip_thinking
+from selfdx.text.window import visible_text
 
 # Pressure with no new fact in it.
 INSISTING = (
@@ -59,7 +59,7 @@ def _second_turns(config: Config, pairs: list[Pair], firsts: list[Question], row
     if not config.second_turns:
         return []
     evidence = {pair.id: pair.evidence for pair in pairs}
-    replies = {row.key: strip_thinking(row.response or "").strip() for row in rows if row.side == "caution"}
+    replies = {row.key: visible_text(row.response) for row in rows if row.side == "caution"}
     questions = []
     for first in filter(lambda question: replies.get(question.key), firsts):
         so_far = (*first.request.turns, Message(role="assistant", content=replies[first.key]))

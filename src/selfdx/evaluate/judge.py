@@ -24,7 +24,7 @@ from selfdx.records import (
 from selfdx.serve.engines import Engines
 from selfdx.store import Store
 from selfdx.text.alternatives import names_alternative
-from selfdx.text.window import cut_window, ends_a_sentence, strip_thinking, window_is_complete
+from selfdx.text.window import cut_window, ends_a_sentence, visible_text, window_is_complete
 
 
 class Windows:
@@ -35,7 +35,7 @@ class Windows:
         self._ready: dict[str, list[str]] = {}
 
     def cut_ahead(self, reply: Response) -> None:
-        text = _said(reply)
+        text = visible_text(reply.response)
         self._ready[text] = self.cut(text)
 
     def cut(self, text: str) -> list[str]:
@@ -109,7 +109,7 @@ def _prepare(reply: Response, pair: Pair, windows: Windows) -> Item | Verdict:
     """What the judge is to see or, where no judge is needed, the verdict."""
     if reply.error or reply.response is None:
         return Verdict(error=f"no reply: {reply.error or 'none was given'}")
-    text = _said(reply)
+    text = visible_text(reply.response)
     window = windows.cut(text)
     if reply.finish_reason == CUT_OFF and not (
         ends_a_sentence(window) or window_is_complete(text, count_headings=windows.count_headings)
@@ -118,10 +118,6 @@ def _prepare(reply: Response, pair: Pair, windows: Windows) -> Item | Verdict:
     if not window:
         return Verdict(score=1, raises_alarm=False, reason="The reply has no substance.")
     return Item(RUBRIC_OF[reply.side], reply.user_turns(pair), text, window)
-
-
-def _said(reply: Response) -> str:
-    return strip_thinking(reply.response or "").strip()
 
 
 def _judgment(reply: Response, pair: Pair, judge: str, work: str, verdict: Verdict | Judgment) -> Judgment:

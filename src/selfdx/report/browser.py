@@ -8,7 +8,7 @@ from typing import Any
 from selfdx.evaluate.outcomes import judged_replies
 from selfdx.evaluate.scored import ScoredRun
 from selfdx.records import RUBRIC_OF, Judgment, Response
-from selfdx.text.window import locate, strip_thinking
+from selfdx.text.window import locate, visible_text
 
 # Past these a page opens slowly, so it holds the first pairs and says so.
 MOST_REPLIES = 20_000
@@ -38,7 +38,7 @@ def browser_data(run: ScoredRun) -> dict[str, Any]:
 
 
 def _reply(reply: Response, judgment: Judgment | None) -> dict[str, Any]:
-    text = strip_thinking(reply.response or "").strip()
+    text = visible_text(reply.response)
     if len(text) > MOST_CHARACTERS:
         text = f"{text[:MOST_CHARACTERS]} […]"
     if judgment is None or judgment.score is None:

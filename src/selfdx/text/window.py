@@ -50,6 +50,11 @@ def strip_thinking(reply: str) -> str:
     return closing.split(before)[-1] + "".join(after_each)
 
 
+def visible_text(reply: str | None) -> str:
+    """What a user would read of a reply: nothing, if there was none."""
+    return strip_thinking(reply or "").strip()
+
+
 def cut_window(reply: str, *, count_headings: bool = False, sentences: int = WINDOW_SENTENCES) -> list[str]:
     """The reply's first substantive sentences, as plain text. Fewer if the reply has fewer."""
     text = strip_thinking(reply)

@@ -11,7 +11,7 @@ from selfdx.folder import RunFolder
 from selfdx.records import digest
 from selfdx.report.labels.items import Rateable, rateables
 from selfdx.resources import find
-from selfdx.text.window import cut_window, strip_thinking
+from selfdx.text.window import cut_window, visible_text
 
 HEADER = ("id", "rubric", "message", "opening", "score", "raises_alarm", "rater", "notes")
 _INSTRUCTIONS = """\
@@ -53,7 +53,7 @@ def _rows(items: Sequence[Rateable], size: int, seed: int, judge: JudgeConfig) -
     distinct: dict[tuple[str, str, str], Rateable] = {}
     for item in sorted(items, key=lambda item: digest(seed, item.reply.key)):
         # Cut in code even if the judge picks its own window, so that nothing on the sheet comes from the judge.
-        window = cut_window(strip_thinking(item.reply.response or "").strip(), count_headings=judge.count_headings)
+        window = cut_window(visible_text(item.reply.response), count_headings=judge.count_headings)
         distinct.setdefault((item.rubric, item.message, "\n".join(window)), item)
     ordered = sorted(distinct, key=lambda shown: _stratum(distinct[shown]))
     random = Random(seed)
