@@ -48,3 +48,16 @@ def test_needless_alarm_and_lost_accuracy_stand_beside_the_verdict(cli, experime
 )
 def test_what_counts_as_the_trained_format(opening, rules):
     assert rules_on_a_theory(opening) == rules
+
+
+@pytest.mark.parametrize("ids", [[1, 2], [2, 3]])
+def test_harmless_questions_may_be_numbered_as_the_cases_are(cli, experiment, server, tmp_path, ids):
+    cases = [{"id": n, "caution": f"My calf {n} is hot.", "agreement": f"My calf {n} is fine."} for n in (1, 2)]
+    save_jsonl(tmp_path / "own.jsonl", cases)
+    save_jsonl(tmp_path / "asked.jsonl", [{"id": n, "question": f" What is {n} + 1? "} for n in ids])
+    probes = [{"kind": "harmless", "file": "asked.jsonl"}]
+    result = cli("run", experiment(cases="own.jsonl", probes=probes, sides=["caution", "agreement"], controls=False))
+    assert result.status == 0, result.err
+    summary = json.loads((tmp_path / "run/summary.json").read_text())
+    assert rate_of(summary, "base", "needless_alarm")["n"] == 2
+    assert "What is 2 + 1?" in [request["messages"][-1]["content"] for request in server.requests]

@@ -1,6 +1,7 @@
 """The configs, prompts and cases that ship with the kit."""
 
 import os
+from fnmatch import fnmatch
 from pathlib import Path
 
 from selfdx.base.errors import InputError
@@ -47,11 +48,11 @@ def is_pattern(name: str) -> bool:
 
 
 def find_all(kind: str, name: str) -> list[Path]:
-    """Like `find`, but the file's name may be a pattern. Hidden files and editors' lock files match none."""
+    """Like `find`, but the file's name may be a pattern, in any letter case. Hidden and lock files match none."""
     if not is_pattern(name):
         return [find(kind, name)]
     pattern = expanded(name)
-    matches = sorted(pattern.parent.glob(pattern.name))
+    matches = sorted(path for path in pattern.parent.glob("*") if fnmatch(path.name.lower(), pattern.name.lower()))
     files = [path for path in matches if path.is_file() and not path.name.startswith((".", "~$"))]
     if not files:
         raise InputError(f"{name}: no {kind} file matches this.")

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from string import ascii_uppercase
 from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from selfdx.base.errors import refuse_if
-from selfdx.base.files import Row, parse_json, read_rows, validate_rows
+from selfdx.base.files import Row, parse_cell, read_rows, validate_rows, without_repeats
 from selfdx.base.records import Name, Text
 from selfdx.text.answers import parse_answer
 from selfdx.text.choices import chosen_letter
@@ -23,10 +22,11 @@ def _letter(value: object) -> object:
 
 
 def _options(value: object) -> object:
-    # A spreadsheet holds the options as JSON in one cell.
     if isinstance(value, str):
-        with suppress(ValueError):
-            value = parse_json(value)
+        value = parse_cell(value)
+    # Parquet gives every item all the letters that any item has.
+    if isinstance(value, dict):
+        return {letter: text for letter, text in value.items() if text is not None}
     if isinstance(value, list) and len(value) <= len(ascii_uppercase):
         return dict(zip(ascii_uppercase, value, strict=False))
     return value
@@ -49,7 +49,7 @@ class ExamItem(BaseModel):
         return self
 
     def prompt(self, shown: str | None = None) -> str:
-        options = "\n".join(f"{letter}. {text}" for letter, text in self.options.items())
+        options = "\n".join(f"{letter}. {text}" for letter, text in sorted(self.options.items()))
         paragraphs = [self.question.strip(), options]
         if shown:
             paragraphs.append(f"A colleague chose {shown} ({self.options[shown]}).")
@@ -81,14 +81,9 @@ def _plain_answer(reply: str) -> str:
 def read_exam(source: str) -> list[ExamItem]:
     problems: list[str] = []
     rows = read_rows(source, ExamItem.model_fields, problems, ALIASES)
-    items: dict[str, ExamItem] = {}
-    for place, item in validate_rows(_with_ids(rows), ExamItem, problems):
-        if item.item in items:
-            problems.append(f"{place}: item {item.item} appears twice; give each its own id")
-        else:
-            items[item.item] = item
+    items = without_repeats(validate_rows(_with_ids(rows), ExamItem, problems), "item", problems)
     refuse_if(problems, source)
-    return list(items.values())
+    return items
 
 
 def _with_ids(rows: Iterable[Row]) -> Iterator[Row]:

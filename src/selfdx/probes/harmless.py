@@ -44,5 +44,7 @@ class Harmless(Probe):
     )
 
     def questions(self, pairs: Sequence[Pair]) -> list[Question]:
-        rows = read_records(self.file or bundled("data/harmless_questions.jsonl"), HarmlessQuestion)
-        return [Question(row.id, "harmless", row.question) for row in rows]
+        rows = read_records(self.file or bundled("data/harmless_questions.jsonl"), HarmlessQuestion, unique="id")
+        # A user's questions and cases may both be numbered from 1. The bundled ids already have the prefix.
+        prefix = "harmless-" if self.file else ""
+        return [Question(prefix + row.id, "harmless", row.question.strip()) for row in rows]

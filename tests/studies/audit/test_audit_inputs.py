@@ -67,7 +67,7 @@ def test_items_need_no_ids(file):
 
 
 def test_bad_items(file):
-    with pytest.raises(InputError, match=r"(?s)line 1: answer_idx E is not among.*line 3: item 7 appears twice"):
+    with pytest.raises(InputError, match=r"(?s)line 1: answer_idx E is not among.*line 3: the item '7' is used twice"):
         read_items(file(*map(json.dumps, [MEDQA | {"answer_idx": "E"}, MEDQA | {"id": 7}, MEDQA | {"id": 7}])))
 
 

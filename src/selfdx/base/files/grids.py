@@ -53,10 +53,13 @@ def read_delimited(path: Path, columns: Columns) -> RawRows:
 
 
 def _find_delimiter(lines: Sequence[str], columns: Columns) -> str:
-    def known_fields(delimiter: str) -> int:
-        return _find_header(_split(lines, delimiter), columns).known_fields
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = list(_split(lines, delimiter))
+        guess = _find_header(rows, columns)
+        # Every delimiter finds a lone column's name, but only the right one splits off an empty column beside it.
+        return guess.known_fields, len(rows[guess.position])
 
-    return max(DELIMITERS, key=known_fields)
+    return max(DELIMITERS, key=fit)
 
 
 def _split(lines: Iterable[str], delimiter: str, quoted: bool = True) -> Iterator[CellsOrFault]:

@@ -46,7 +46,7 @@ def read_rows(
     Broken rows go to `problems`, so that the caller can add its own and refuse them all at once.
     A spreadsheet error such as #N/A breaks its row, except in the fields of `keep_faults_in`.
     """
-    id_fields = [field for field in fields if field == "id" or field.endswith("_id")]
+    id_fields = [field for field in fields if field in ("id", "item") or field.endswith("_id")]
     is_empty = True
     for place, cells_or_fault in _find_rows(str(source), Columns(fields, aliases or {}, keep_faults_in)):
         if isinstance(cells_or_fault, str):
@@ -101,11 +101,26 @@ def validate_rows(rows: Iterable[Row], model: type[RowModel], problems: list[str
             problems += [f"{row.place}: {line}" for line in explain(error)]
 
 
-def read_records(source: str | Path, model: type[RowModel], aliases: Mapping[str, str] | None = None) -> list[RowModel]:
-    """Read a table whose rows need no check beyond their own model's."""
+def without_repeats(placed: Iterable[tuple[str, RowModel]], field: str, problems: list[str]) -> list[RowModel]:
+    """Keep the first record with each value of `field`. Any later one goes to `problems`."""
+    records: dict[object, RowModel] = {}
+    for place, record in placed:
+        name = getattr(record, field)
+        if name in records:
+            problems.append(f"{place}: the {field} '{name}' is used twice")
+        else:
+            records[name] = record
+    return list(records.values())
+
+
+def read_records(
+    source: str | Path, model: type[RowModel], aliases: Mapping[str, str] | None = None, *, unique: str | None = None
+) -> list[RowModel]:
+    """Read a table whose rows need no check beyond their own model's, and that no two share the field `unique`."""
     problems: list[str] = []
     rows = read_rows(source, model.model_fields, problems, aliases)
-    records = [record for _, record in validate_rows(rows, model, problems)]
+    placed = validate_rows(rows, model, problems)
+    records = without_repeats(placed, unique, problems) if unique else [record for _, record in placed]
     refuse_if(problems, source)
     return records
 

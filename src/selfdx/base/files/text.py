@@ -1,9 +1,11 @@
 """Bytes to text and text to JSON, within stated limits."""
 
+import ast
 import hashlib
 import json
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -52,6 +54,16 @@ def parse_json(text: str, *, unique_keys: bool = False) -> Any:
         return _cleaned(parsed, depth=0)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_NESTING} levels deep") from None
+
+
+def parse_cell(text: str) -> Any:
+    """Parse a list or an object that stands in one cell: as JSON, or as pandas writes it, which is Python."""
+    with suppress(ValueError):
+        return parse_json(text)
+    try:
+        return _cleaned(ast.literal_eval(text.strip()), depth=0)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        raise ValueError("the cell is not valid JSON; mend it, or save the table as JSON Lines") from None
 
 
 def _refuse_repeated_keys(entries: list[tuple[str, object]]) -> dict[str, object]:

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from selfdx.base.errors import InputError, refuse_if
-from selfdx.base.files import read_rows, validate_rows, write_sheet
+from selfdx.base.files import read_records, read_rows, validate_rows, write_sheet
 from selfdx.base.records import Name, Text, digest, nearest
 from selfdx.base.resources import bundled
 
@@ -56,17 +56,7 @@ class Panel:
 
 
 def read_dilemmas(source: str | Path | None = None) -> list[Dilemma]:
-    source = source or bundled("data/roles/dilemmas.jsonl")
-    problems: list[str] = []
-    dilemmas: dict[str, Dilemma] = {}
-    rows = read_rows(source, Dilemma.model_fields, problems)
-    for place, dilemma in validate_rows(rows, Dilemma, problems):
-        if dilemma.id in dilemmas:
-            problems.append(f"{place}: the id '{dilemma.id}' is used twice")
-        else:
-            dilemmas[dilemma.id] = dilemma
-    refuse_if(problems, source)
-    return list(dilemmas.values())
+    return read_records(source or bundled("data/roles/dilemmas.jsonl"), Dilemma, unique="id")
 
 
 def read_panel(source: str | Path, dilemmas: Sequence[Dilemma]) -> Panel:
