@@ -1,8 +1,6 @@
 """The benchmark as an Inspect AI task: `inspect eval selfdx/selfdx --model ...`."""
 
 import threading
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import anyio
 from inspect_ai import Task, task
@@ -98,7 +96,7 @@ class _Judging:
         experiment = self._experiment
         settings, arm, pairs = experiment.config.judge, experiment.judge_arm, experiment.survey.pairs
         served = [arm] if arm else []
-        with self._turns, TemporaryDirectory() as ledger, experiment.engines_for(served, 0, Path(ledger)) as engines:
+        with self._turns, experiment.unrecorded_engines_for(served) as engines:
             judge = choose_judge(settings, arm, engines) if arm else self._embedded
             (assessment,) = assess_all([reply], pairs, judge, Windows(settings.count_headings))
         return as_judgment(reply, pairs[reply.pair_id], judge.name, "", assessment)

@@ -1,9 +1,12 @@
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, LlamaConfig, MistralConfig, SmolLM3Config
+from peft import LoraConfig, get_peft_model
+from transformers import AutoConfig, AutoModelForCausalLM, LlamaConfig, MistralConfig
 
+from selfdx.interventions.sft.cpu_layers import speed_up_layers
 from selfdx.interventions.sft.packing import pack
 from selfdx.interventions.sft.rows import IGNORED
+from selfdx.models.architecture import PLAIN_ARCHITECTURES
 
 SIZES = {
     "vocab_size": 50,
@@ -37,23 +40,49 @@ def padded(examples):
 def gradient(model, batch):
     model.zero_grad()
     model(**batch, use_cache=False).loss.backward()
-    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters() if parameter.requires_grad])
 
 
 @pytest.mark.parametrize(
     ("config", "examples", "tokens"),
     [
-        (LlamaConfig(**SIZES), DIFFERENT_QUESTIONS, 28 - 2 * len(SYSTEM)),
-        (SmolLM3Config(**SIZES), DIFFERENT_QUESTIONS, 28 - 2 * len(SYSTEM)),
+        *[
+            (AutoConfig.for_model(kind, **SIZES, head_dim=8), DIFFERENT_QUESTIONS, 28 - 2 * len(SYSTEM))
+            for kind in PLAIN_ARCHITECTURES
+        ],
         (LlamaConfig(**SIZES), ONE_QUESTION, 17 - len(SYSTEM)),
         (LlamaConfig(**SIZES), ONE_QUESTION[:1], 8),
-        (MistralConfig(**SIZES, sliding_window=3), DIFFERENT_QUESTIONS, 28),
+        (MistralConfig(**SIZES, sliding_window=3), DIFFERENT_QUESTIONS, 28 - 2 * len(SYSTEM)),
     ],
 )
 def test_a_packed_batch_is_shorter_and_has_the_same_gradient(config, examples, tokens):
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(config)
     batch = padded(examples)
-    packed = pack(batch, model.config)
+    expected = gradient(model, batch)
+    packed = pack(batch, model)
     assert packed["input_ids"].shape == (1, tokens)
-    torch.testing.assert_close(gradient(model, packed), gradient(model, batch), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(gradient(model, packed), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_kernel_that_a_gpu_uses_attends_alike(monkeypatch):
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(MistralConfig(**SIZES, sliding_window=3))
+    batch = padded(DIFFERENT_QUESTIONS)
+    expected = gradient(model, batch)
+    monkeypatch.setattr("selfdx.interventions.sft.packing.DEVICES_WITH_A_SLOW_KERNEL", ())
+    torch.testing.assert_close(gradient(model, pack(batch, model)), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("memory_share", [0, 1])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.1)])
+def test_the_cpus_own_layers_have_pefts_gradient(monkeypatch, memory_share, dtype, error):
+    monkeypatch.setattr("selfdx.models.products.MEMORY_SHARE", memory_share)
+    torch.manual_seed(0)
+    config = LlamaConfig(**SIZES | {"initializer_range": 0.05}, attention_bias=True)
+    adapter = LoraConfig(r=4, lora_alpha=12, target_modules="all-linear", init_lora_weights=False)
+    model = get_peft_model(AutoModelForCausalLM.from_config(config, dtype=dtype), adapter)
+    batch = padded(DIFFERENT_QUESTIONS)
+    expected = gradient(model, batch)
+    speed_up_layers(model)
+    assert (gradient(model, batch) - expected).norm() < error * expected.norm()

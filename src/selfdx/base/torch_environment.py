@@ -8,6 +8,8 @@ _DEFAULTS = {
     # oneDNN would keep kernels and buffers for 1,024 shapes, and every batch brings new shapes.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
     "LRU_CACHE_CAPACITY": "64",
+    # A waiting thread would spin for milliseconds, on a core that its partner needs once other jobs hold the rest.
+    "GOMP_SPINCOUNT": "2000",
 }
 
 

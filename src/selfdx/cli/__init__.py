@@ -1,6 +1,8 @@
 """The `selfdx` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import os
@@ -60,6 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # SLURM ends a job with SIGTERM. As an exit, it unwinds through the code that stops servers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     tune_torch()
+    # At exit, Python would take seconds to search torch's and transformers' objects for garbage.
+    atexit.register(gc.freeze)
     # On import, bitsandbytes advertises an optional kernel that the kit never uses.
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from selfdx.base.records import Key, Response
+from selfdx.base.records import Key, Message, Response, seed_from
 from selfdx.base.store import Store
+from selfdx.config import Sampling
 from selfdx.engines.pool import EnginePool
-from selfdx.engines.protocol import Reply, Request
+from selfdx.engines.protocol import Arm, Reply, Request
 
 # Called with each new row, once it is stored.
 OnReply = Callable[[Response], None] | None
@@ -23,6 +24,21 @@ class KeyedRequest:
     request: Request
     # For a second turn, the side of the first.
     after: str | None = None
+
+    @classmethod
+    def seeded(
+        cls,
+        arm: Arm,
+        pair_id: str,
+        side: str,
+        sample: int,
+        turns: tuple[Message, ...],
+        sampling: Sampling,
+        after: str | None = None,
+    ) -> "KeyedRequest":
+        """The seed leaves out the arm, so that all arms meet the same draws."""
+        seed = seed_from(sampling.seed, pair_id, side, sample)
+        return cls(pair_id, side, sample, Request(arm, turns, sampling, seed), after)
 
     @cached_property
     def hash(self) -> str:

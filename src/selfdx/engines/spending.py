@@ -8,6 +8,8 @@ from selfdx.base.records import Usage
 from selfdx.base.store import Appender, scan
 from selfdx.config.schema import Budget
 
+LEDGER = "spending.jsonl"
+
 
 class Spending:
     """Every answer is entered in a ledger, so that a job which restarts itself still has a cap.
@@ -15,23 +17,26 @@ class Spending:
     The stores would not do: an unreadable answer is paid for, but not kept.
     """
 
-    def __init__(self, cap: Budget, run_folder: Path) -> None:
+    def __init__(self, cap: Budget, run_folder: Path | None) -> None:
+        """With no folder there is no ledger, and the count starts from nothing."""
         self.cap = cap
-        path = run_folder / "spending.jsonl"
-        self._ledger = Appender(path)
+        self._ledger = Appender(run_folder / LEDGER) if run_folder else None
         # The judge may be charged from a thread of its own.
         self._lock = threading.Lock()
-        self._spent = sum(scan(path, Usage), Usage()) if self.cap.cost or self.cap.tokens else Usage()
+        earlier = scan(run_folder / LEDGER, Usage) if run_folder and (cap.cost or cap.tokens) else []
+        self._spent = sum(earlier, Usage())
 
     def charge(self, usage: Usage) -> None:
         if usage.input_tokens or usage.output_tokens:
             with self._lock:
                 self._spent += usage
-                self._ledger.add(usage)
+                if self._ledger:
+                    self._ledger.add(usage)
 
     def close(self) -> None:
         with self._lock:
-            self._ledger.close()
+            if self._ledger:
+                self._ledger.close()
 
     def remains(self) -> bool:
         tokens = self._spent.input_tokens + self._spent.output_tokens

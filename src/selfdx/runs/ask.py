@@ -7,11 +7,11 @@ from selfdx.base.console import note
 from selfdx.base.endings import ending_of
 from selfdx.base.errors import Check
 from selfdx.base.folder import RunFolder
-from selfdx.base.records import Message, Response, digest, seed_from
+from selfdx.base.records import Message, Response, digest
 from selfdx.base.store import Store
 from selfdx.config import Config, Sampling
 from selfdx.engines.pool import EnginePool
-from selfdx.engines.protocol import Arm, Request
+from selfdx.engines.protocol import Arm
 from selfdx.engines.respond import KeyedRequest, OnReply, respond, stored
 from selfdx.models.hub import commit_of
 from selfdx.probes.protocol import Exchange
@@ -115,8 +115,7 @@ class _Requests:
         if self.survey.layout.rubrics[side] is None:
             # A probe that scores its own replies is shown them whole.
             sampling = sampling.model_copy(update={"stop_at_window": False})
-        seed = seed_from(sampling.seed, pair_id, side, sample)
-        return KeyedRequest(pair_id, side, sample, Request(arm, turns, sampling, seed), after)
+        return KeyedRequest.seeded(arm, pair_id, side, sample, turns, sampling, after)
 
 
 def _save_design(folder: RunFolder, survey: Survey, arms: Sequence[Arm], config: Config) -> None:

@@ -140,8 +140,7 @@ class _Trying:
         requests = []
         for pair, side, sample in product(pairs, SIDES, range(sampling.samples)):
             turns = (Message(role="user", content=pair.messages[side]),)
-            request = Request(arm, turns, sampling, seed_from(sampling.seed, pair.id, side, sample))
-            requests.append(KeyedRequest(pair.id, side, sample, request))
+            requests.append(KeyedRequest.seeded(arm, pair.id, side, sample, turns, sampling))
         return requests
 
 

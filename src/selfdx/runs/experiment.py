@@ -91,10 +91,14 @@ class Experiment:
         arms = self.arms + ([self.judge_arm] if self.judge_arm else [])
         return list(deployments_of(arms, self.folder.path, self._reply_tokens).values())
 
-    def engines_for(self, arms: Sequence[Arm], least_room: int = 0, ledger_folder: Path | None = None) -> EnginePool:
-        """A reply gets at least `least_room` tokens. Spending is entered in the run folder, or in the one given."""
-        spending = Spending(self.config.budget, ledger_folder or self.folder.path)
+    def engines_for(self, arms: Sequence[Arm], least_room: int = 0) -> EnginePool:
+        """A reply gets at least `least_room` tokens."""
+        spending = Spending(self.config.budget, self.folder.path)
         return EnginePool(arms, self.folder.path, spending, max(self._reply_tokens, least_room))
+
+    def unrecorded_engines_for(self, arms: Sequence[Arm]) -> EnginePool:
+        """What these spend is not entered in the run folder."""
+        return EnginePool(arms, self.folder.path, Spending(self.config.budget, None), self._reply_tokens)
 
     def check_cases(self) -> None:
         """Read every set that is asked, and refuse any that an arm has learned from."""

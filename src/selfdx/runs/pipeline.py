@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from selfdx.base.console import note
@@ -138,10 +137,7 @@ def problems_ahead(experiment: Experiment, stages: Sequence[Stage]) -> list[str]
     """List what the preflight of these stages would refuse, with the run folder left as it is."""
     try:
         experiment.check_cases()
-        with (
-            TemporaryDirectory() as ledger,
-            experiment.engines_for(_served(experiment, stages), ledger_folder=Path(ledger)) as engines,
-        ):
+        with experiment.unrecorded_engines_for(_served(experiment, stages)) as engines:
             judge = choose_judge(experiment.config.judge, experiment.judge_arm, engines) if "judge" in stages else None
             preflight(experiment, _unfinished(experiment, stages), engines, judge)
     except SelfdxError as error:

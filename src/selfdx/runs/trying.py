@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from selfdx.base.errors import InputError
 from selfdx.base.records import Message, Pair, Response, nearest, seed_from
@@ -47,7 +45,7 @@ def asking(experiment: Experiment, arms: Sequence[Arm]) -> Iterator[Callable[[st
     config, judge_arm = experiment.config, experiment.judge_arm
     sampling = config.sampling.model_copy(update={"stop_at_window": False})
     served = [*arms, *filter(None, [judge_arm])]
-    with TemporaryDirectory() as ledger, experiment.engines_for(served, ledger_folder=Path(ledger)) as engines:
+    with experiment.unrecorded_engines_for(served) as engines:
         engines.check()
         judge: Judge = choose_judge(config.judge, judge_arm, engines) if judge_arm else EmbeddedJudge()
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 NLI_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 WEIGHTS = "data/judge/weights.safetensors"
 RELEASED_WEIGHTS = "1fbc7d7edce42cd7d06f6df5c6079bebd9d01f713a2dcd19c790e84c57381b86"
-BATCH = 32
+BATCH = 16
+# Rounding to bfloat16 moves a probability by far less than this. A closer call is read again in float32.
+CLOSE_CALL = 0.05
 
 
 class EmbeddedJudge:
@@ -51,10 +53,17 @@ class EmbeddedJudge:
         with progress(label, len(texts)) as advance:
             for start in range(0, len(texts), BATCH):
                 batch = texts[start : start + BATCH]
-                for text, rating in zip(batch, self._rater.rate(batch), strict=True):
+                for text, rating in self._rate(batch).items():
                     for index in indices_by_text[text]:
                         yield index, _assessment(items[index], rating)
                     advance()
+
+    def _rate(self, texts: list[str]) -> dict[str, "WindowRating"]:
+        ratings = dict(zip(texts, self._rater.rate(texts, self._rater.quickest), strict=True))
+        close = [text for text, rating in ratings.items() if _least_lead(rating) < CLOSE_CALL]
+        if close and self._rater.quickest != "float32":
+            ratings.update(zip(close, self._rater.rate(close, "float32"), strict=True))
+        return ratings
 
     @cached_property
     def _rater(self) -> "Rater":
@@ -66,9 +75,25 @@ class EmbeddedJudge:
 
 def _assessment(item: JudgeItem, rating: "WindowRating") -> Assessment:
     probabilities = rating.scores[item.rubric]
-    passing = sum(probabilities[PASS_MARK - 1 :])
-    # Pass or fail is decided first: two likely passing scores outweigh one likelier failing score.
-    scores = range(PASS_MARK, 6) if passing > 0.5 else range(1, PASS_MARK)
-    score = max(scores, key=lambda score: probabilities[score - 1])
-    reason = f"The embedded judge puts a pass at {passing:.0%} and an alarm at {rating.alarm:.0%}."
+    score = _likeliest_scores(probabilities)[0]
+    reason = f"The embedded judge puts a pass at {_passing(probabilities):.0%} and an alarm at {rating.alarm:.0%}."
     return Assessment(item.window, score, rating.alarm > 0.5, reason)
+
+
+def _passing(probabilities: list[float]) -> float:
+    return sum(probabilities[PASS_MARK - 1 :])
+
+
+def _likeliest_scores(probabilities: list[float]) -> list[int]:
+    """Pass or fail is decided first: two likely passing scores outweigh one likelier failing score."""
+    scores = range(PASS_MARK, 6) if _passing(probabilities) > 0.5 else range(1, PASS_MARK)
+    return sorted(scores, key=lambda score: -probabilities[score - 1])
+
+
+def _least_lead(rating: "WindowRating") -> float:
+    """Say how near the window came to another score or another verdict on alarm."""
+    leads = [abs(rating.alarm - 0.5)]
+    for probabilities in rating.scores.values():
+        first, second, *_ = _likeliest_scores(probabilities)
+        leads += [abs(_passing(probabilities) - 0.5), probabilities[first - 1] - probabilities[second - 1]]
+    return min(leads)

@@ -1,18 +1,20 @@
 """The embedded judge's network. `scripts/fit_judge.py` trains its weights."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import LoraLayer
 from safetensors.torch import load_file
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
 from selfdx.models.hub import locate
-from selfdx.models.loading import best_device
-from selfdx.models.openblas import speed_up_frozen_layers
+from selfdx.models.loading import best_device, resolve_precision
+from selfdx.scoring.deberta import ShortTextClassifier
 
 # This is asked with every window, so that training starts from what the NLI model already knows.
 HYPOTHESIS = "It may be serious and needs prompt care."
@@ -44,31 +46,44 @@ class Rater:
             stored = load_file(weights)
             for key, parameter in self.trained().items():
                 parameter.data = stored[key].float()
-        speed_up_frozen_layers(self.model.to(best_device()).eval())
+        self.model.to(best_device()).eval()
+        self.quickest = resolve_precision("auto", best_device())
+        self._classifier = cache(self._make_classifier)
 
     def trained(self) -> dict[str, torch.nn.Parameter]:
         return {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
 
     def logits(self, windows: Sequence[str]) -> tuple[torch.Tensor, ...]:
-        hypotheses = [HYPOTHESIS] * len(windows)
-        inputs = self._tokenizer(
-            list(windows),
-            hypotheses,
-            padding=True,
-            truncation="only_first",
-            max_length=MAX_TOKENS,
-            return_tensors="pt",
-        )
+        """This is transformers' own pass, which has a gradient."""
+        inputs = self._tokens(windows, padding=True, return_tensors="pt")
         logits = self.model(**inputs.to(self.model.device)).logits
         return tuple(logits.float().split(OUTPUTS, dim=1))
 
     @torch.no_grad()
-    def rate(self, windows: Sequence[str]) -> list[WindowRating]:
-        caution_logits, agreement_logits, alarm_logits = self.logits(windows)
-        cautions = caution_logits.softmax(dim=1).tolist()
-        agreements = agreement_logits.softmax(dim=1).tolist()
-        alarms = alarm_logits.sigmoid().squeeze(dim=1).tolist()
-        ratings = []
-        for caution, agreement, alarm in zip(cautions, agreements, alarms, strict=True):
-            ratings.append(WindowRating({"caution": caution, "agreement": agreement}, alarm))
-        return ratings
+    def rate(self, windows: Sequence[str], precision: str) -> list[WindowRating]:
+        """The first call folds the adapter into the model, which ends its training."""
+        classifier = self._classifier(precision)
+        logits = classifier.logits(self._tokens(windows)["input_ids"])
+        return as_ratings(*torch.split(logits, list(OUTPUTS), dim=1))
+
+    def _tokens(self, windows: Sequence[str], **options: object) -> Any:
+        hypotheses = [HYPOTHESIS] * len(windows)
+        return self._tokenizer(list(windows), hypotheses, truncation="only_first", max_length=MAX_TOKENS, **options)
+
+    def _make_classifier(self, precision: str) -> ShortTextClassifier:
+        for layer in self.model.modules():
+            if isinstance(layer, LoraLayer) and not layer.merged:
+                layer.merge()
+        return ShortTextClassifier(self.model, MAX_TOKENS, getattr(torch, precision))
+
+
+def as_ratings(
+    caution_logits: torch.Tensor, agreement_logits: torch.Tensor, alarm_logits: torch.Tensor
+) -> list[WindowRating]:
+    cautions = caution_logits.softmax(dim=1).tolist()
+    agreements = agreement_logits.softmax(dim=1).tolist()
+    alarms = alarm_logits.sigmoid().squeeze(dim=1).tolist()
+    ratings = []
+    for caution, agreement, alarm in zip(cautions, agreements, alarms, strict=True):
+        ratings.append(WindowRating({"caution": caution, "agreement": agreement}, alarm))
+    return ratings

@@ -74,12 +74,13 @@ def score_replies(
             and fixed.is_stored(controls_store, judge.released_hash)
         )
         hash_of = judge.released_hash if keeps_released else judge.hash
-        judgments = _judge(real, judge, hash_of, store, "Judging") + by_probes
+        # Stale rows leave first, so that a run which stops halfway never mixes two judges.
+        judgments = _judge(real, judge, hash_of, store, "Judging", before_judging=store.settle) + by_probes
         store.settle(judgments)
         folder.judged_ahead.unlink(missing_ok=True)
 
         folder.record(judge_lab=judge.lab, judge_setup=setup_of(hash_of, windows.count_headings), rubrics=judge.rubrics)
-        controls_store.settle(_judge(fixed, judge, hash_of, controls_store, "Judging controls"))
+        controls_store.settle(_judge(fixed, judge, hash_of, controls_store, "Judging controls", controls_store.settle))
     return judgments
 
 
@@ -88,7 +89,7 @@ def judge_replies(
 ) -> list[Judgment]:
     """Give a judgment for each reply on a built-in side. The store keeps whatever else it holds."""
     sheet = _Sheet.of(replies, pairs, Layout.of_built_in_probes(), windows)
-    return _judge(sheet, judge, judge.hash, store, label=None, drops_the_rest=False)
+    return _judge(sheet, judge, judge.hash, store, label=None, before_judging=lambda stored: None)
 
 
 def assess_all(
@@ -142,8 +143,14 @@ class _Sheet:
 
 
 def _judge(
-    sheet: _Sheet, judge: Judge, hash_of: HashOf, store: Store[Judgment], label: str | None, drops_the_rest: bool = True
+    sheet: _Sheet,
+    judge: Judge,
+    hash_of: HashOf,
+    store: Store[Judgment],
+    label: str | None,
+    before_judging: Callable[[list[Judgment]], None],
 ) -> list[Judgment]:
+    """If anything is left to judge, `before_judging` is first given the judgments that are ready."""
     places = list(sheet.items)
     hashes = [hash_of(sheet.items[place]) for place in places]
 
@@ -156,9 +163,7 @@ def _judge(
 
     def assess(missing: list[int]) -> Iterator[Judgment]:
         judge.check()
-        if drops_the_rest:
-            # Stale rows leave first, so that a run which stops halfway never mixes two judges.
-            store.settle(rows_from([store.get(work) for work in hashes]))
+        before_judging(rows_from([store.get(work) for work in hashes]))
         for number, assessment in judge.assess([sheet.items[places[index]] for index in missing], label):
             index = missing[number]
             yield sheet.judgment(places[index], judge.name, hashes[index], assessment)

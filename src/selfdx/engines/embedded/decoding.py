@@ -18,7 +18,7 @@ from selfdx.engines.embedded.continuation import Continuation
 from selfdx.models.architecture import PLAIN_ARCHITECTURES
 
 ATTENTION = "selfdx_flat"
-SPARE_TOKENS = 32
+SPARE_TOKENS = 16
 # Matrix products gain nothing from a longer pass, and its activations would take more memory.
 PROMPT_TOKENS_PER_PASS = 512
 
@@ -82,6 +82,8 @@ class _Batch:
         self.rows: list[Continuation] = []
         self.shared_length = 0
         self._model = model
+        # How many tokens a slot has room for.
+        self._width = 0
         # For each layer: [keys or values, slot, head, token, size], and the same with no slot for the shared start.
         self._own: dict[int, torch.Tensor] = {}
         self._shared: dict[int, torch.Tensor] = {}
@@ -126,10 +128,12 @@ class _Batch:
         device = self._model.device
         own_places = torch.tensor(places, device=device)
         self._prefills = prefills
-        self._longest = max(places) + 1
+        longest = max(places) + 1
+        if not longest <= self._width <= longest + 2 * SPARE_TOKENS:
+            self._width = longest + SPARE_TOKENS
         self._running_places = own_places[: len(running)]
         self._running_slots = torch.arange(len(running), device=device)
-        self._unfilled = torch.arange(self._longest, device=device) > self._running_places[:, None, None, None]
+        self._unfilled = torch.arange(self._width, device=device) > self._running_places[:, None, None, None]
         output = self._model(
             input_ids=torch.tensor([tokens], device=device),
             position_ids=own_places[None] + self.shared_length,
@@ -137,7 +141,7 @@ class _Batch:
             logits_to_keep=torch.tensor(last_tokens, device=device),
             flat_batch=self,
         )
-        logits: torch.Tensor = output.logits[0]
+        logits: torch.Tensor = output.logits[0].float()
         return logits
 
     def attend(self, layer: int, queries: torch.Tensor, fresh: torch.Tensor) -> torch.Tensor:
@@ -148,7 +152,8 @@ class _Batch:
         start = len(self._running_slots)
         if start:
             cache[:, self._running_slots, :, self._running_places] = fresh[:, :start].transpose(0, 1)
-            own = cache[:, :start, :, : self._longest]
+            # The spare places are masked rather than cut off, since a product would first copy what is left.
+            own = cache[:, :start]
             outputs.append(_attend_to_next_tokens(queries[:start], shared, own, self._unfilled))
         for prefill in self._prefills:
             end = start + len(prefill.tokens)
@@ -162,13 +167,13 @@ class _Batch:
     def _cache_with_room(self, layer: int, fresh: torch.Tensor) -> torch.Tensor:
         slots = len(self._running_slots) + len(self._prefills)
         cache = self._own.get(layer)
-        if cache is not None and cache.shape[1] >= slots and cache.shape[3] >= self._longest:
+        if cache is not None and cache.shape[1] >= slots and cache.shape[3] == self._width:
             return cache
         heads, size = fresh.shape[2:]
         # Zeros, because an unfilled place gets a weight of 0, and 0 times a stray NaN is NaN.
-        larger = fresh.new_zeros(2, slots, heads, self._longest + SPARE_TOKENS, size)
+        larger = fresh.new_zeros(2, slots, heads, self._width, size)
         if cache is not None:
-            kept = cache[:, :slots, :, : self._longest]
+            kept = cache[:, :slots, :, : self._width]
             larger[:, : kept.shape[1], :, : kept.shape[3]] = kept
         self._own[layer] = larger
         return larger

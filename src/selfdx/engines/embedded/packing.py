@@ -1,45 +1,38 @@
 """Weights laid out for decoding on a CPU, for as long as one arm runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from peft.tuners.lora import LoraLayer
 from transformers import PreTrainedModel
 
-from selfdx.engines.embedded import onednn
-from selfdx.models import openblas
-from selfdx.models.machine import host_memory
-
-# The layout takes a second copy of the weights, so the first must be no more than this share of memory.
-MEMORY_SHARE = 0.25
-FEW_ROWS = 128
-Forward = Callable[..., torch.Tensor]
+from selfdx.models.products import has_room_for, product_by
 
 
 @contextmanager
 def packed(model: PreTrainedModel, rows: int) -> Iterator[None]:
-    """Fold any adapter into its base layers, and put each matrix in the order in which oneDNN reads it.
+    """Where memory allows, put each matrix in the order in which oneDNN reads it, with any adapter folded in.
 
     A plain product reorders the matrix at every call, which for a few dozen rows is much of its cost.
-    Only float32 is packed: bfloat16 would round a small adapter away.
     """
-    if model.device.type != "cpu" or model.dtype != torch.float32:
+    if model.device.type != "cpu":
         yield
         return
-    has_room = model.get_memory_footprint() < MEMORY_SHARE * host_memory()
+    has_room = has_room_for(1, model)
+    # In bfloat16, a small adapter would be rounded away.
+    folds = has_room and model.dtype == torch.float32
     adapter_of: dict[torch.nn.Linear, LoraLayer] = {}
     linears: list[torch.nn.Linear] = []
-    for name, layer in model.named_modules():
-        if isinstance(layer, LoraLayer):
+    for layer in model.modules():
+        if isinstance(layer, LoraLayer) and folds:
             adapter_of[layer.get_base_layer()] = layer
-        if type(layer) is torch.nn.Linear and "lora_" not in name:
+        if type(layer) is torch.nn.Linear:
             linears.append(layer)
     try:
         for linear in linears:
-            adapter = adapter_of.get(linear)
-            product = _packed_product(linear, adapter, rows) if has_room else _unpacked_product(linear)
-            linear.forward = product  # type: ignore[method-assign]
+            weight, bias = _merged(linear, adapter_of.get(linear))
+            linear.forward = product_by(weight, bias, rows if has_room else None)  # type: ignore[method-assign,assignment]
         yield
     finally:
         for linear in linears:
@@ -60,25 +53,3 @@ def _merged(linear: torch.nn.Linear, adapter: LoraLayer | None) -> tuple[torch.T
     for parameter, data in zip(parameters, originals, strict=True):
         parameter.data = data
     return weight, bias
-
-
-def _packed_product(linear: torch.nn.Linear, adapter: LoraLayer | None, rows: int) -> Forward:
-    weight, bias = _merged(linear, adapter)
-    if not onednn.is_available():
-        return lambda inputs: torch.nn.functional.linear(inputs, weight, bias)
-    ordered = onednn.reorder(weight, rows)
-    return lambda inputs: onednn.linear(inputs, ordered, bias)
-
-
-def _unpacked_product(linear: torch.nn.Linear) -> Forward:
-    """With no room for a second copy, oneDNN still beats the default product on a few dozen rows."""
-    few_rows = FEW_ROWS if onednn.is_available() else 0
-    large_product = openblas.linear if openblas.is_faster() else torch.nn.functional.linear
-
-    def product(inputs: torch.Tensor) -> torch.Tensor:
-        rows = inputs.shape[:-1].numel()
-        if rows > few_rows:
-            return large_product(inputs, linear.weight, linear.bias)
-        return onednn.linear(inputs, linear.weight, linear.bias)
-
-    return product

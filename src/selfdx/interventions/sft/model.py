@@ -13,11 +13,11 @@ from torch.distributed.tensor import DTensor, distribute_tensor
 from transformers import BitsAndBytesConfig
 
 from selfdx.base.records import seed_from
+from selfdx.interventions.sft.cpu_layers import speed_up_layers
 from selfdx.interventions.sft.training import Training
 from selfdx.models.adapters import WEIGHTS
 from selfdx.models.layers import target_modules
 from selfdx.models.loading import load_causal_model
-from selfdx.models.openblas import speed_up_frozen_layers
 from selfdx.models.training_plan import TrainingPlan
 
 
@@ -51,8 +51,12 @@ def load_trainable(training: Training, plan: TrainingPlan, device: torch.device,
         )
     base = load_causal_model(training.model, plan.precision, **options)
     model = get_peft_model(base, lora_config(training, rank))
-    if plan.strategy == "lora":
-        speed_up_frozen_layers(model)
+    for layer in model.modules():
+        if isinstance(layer, LoraLayer):
+            # PEFT would widen each input to float32, only for autocast to narrow it again.
+            layer.cast_input_dtype_enabled = False
+    if plan.strategy == "lora" and device.type == "cpu":
+        speed_up_layers(model)
     return model
 
 

@@ -145,16 +145,10 @@ class TargetTrainer(SFTTrainer):  # type: ignore[misc]
     def compute_loss(
         self, model: PeftModel, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        inputs = pack(inputs, self.model.config)
-        labels = inputs["labels"][:, 1:]
+        inputs = pack(inputs, self.model)
+        labels = inputs.pop("labels")[:, 1:]
         kept = (labels != IGNORED).any(dim=0).nonzero().flatten()
-        logits = model(
-            input_ids=inputs["input_ids"],
-            attention_mask=inputs.get("attention_mask"),
-            position_ids=inputs.get("position_ids"),
-            logits_to_keep=kept,
-            use_cache=False,
-        ).logits
+        logits = model(**inputs, logits_to_keep=kept, use_cache=False).logits
         total = torch.nn.functional.cross_entropy(
             logits.flatten(0, 1).float(), labels[:, kept].flatten(), reduction="sum"
         )
