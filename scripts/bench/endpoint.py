@@ -1,11 +1,10 @@
 """5,000 replies and their judgments over HTTP, 64 at a time, beside Inspect AI on the same job.
 
 python -m venv .venv-inspect && .venv-inspect/bin/pip install inspect-ai openai
-python scripts/bench/endpoint.py .venv-inspect/bin/python
+python scripts/bench endpoint .venv-inspect/bin/python
 """
 
 import json
-import sys
 import tempfile
 from pathlib import Path
 
@@ -42,7 +41,3 @@ def main(python: str) -> None:
         cost = measure(python, task, (server := Server()).url, folder / "cases.jsonl", SAMPLES, CONCURRENCY)
         print(f"Inspect AI: {len(server.times)} requests, {cost.printed.strip()} passes, {cost.cpu_seconds:.1f} CPU s")
         print(f"selfdx takes {seconds / cost.cpu_seconds:.2f} of its CPU time")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

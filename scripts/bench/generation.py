@@ -1,14 +1,19 @@
-"""The embedded engine beside batched `transformers.generate` with PEFT, on seven arms.
+"""The embedded engine beside transformers' `generate_batch` and llama.cpp's server, on seven arms.
 
-selfdx train cpu
-python scripts/bench/generation.py [RUN_FOLDER] [PAIRS]
+selfdx train cpu && pip install gguf
+python scripts/bench generation runs/cpu PATH/TO/llama-server [PRECISION] [PAIRS]
 """
 
-import sys
+import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
-import torch
+import llama_cpp
 from peft import PeftModel
+from transformers import ContinuousBatchingConfig, GenerationConfig
 
 from selfdx.cases.read import read_pairs
 from selfdx.config import Sampling, load_config
@@ -17,57 +22,80 @@ from selfdx.engines.protocol import Arm, Request
 from selfdx.models.loading import load_causal_model
 from selfdx.models.templates import ChatTemplate, load_tokenizer
 from selfdx.runs.experiment import Experiment
-from selfdx.text.window import cut_window
 
-CAP = 256
+CAP = 64
+# Each peer's settings are the quickest that we found for it.
+PAGING = {"page_size": 16, "num_blocks": 1024, "max_batch_tokens": 256}
+LLAMA_OPTIONS = []
+# The seconds taken, and each reply's text and number of tokens.
+Result = tuple[float, list[tuple[str, int]]]
 
 
-def requests_to(arm: Arm, texts: list[str], *, stop: bool = False) -> list[Request]:
-    sampling = Sampling(temperature=0, max_tokens=CAP, stop_at_window=stop)
+def seven_arms(run_folder: str) -> list[Arm]:
+    adapters = sorted(Path(run_folder).resolve().glob("adapters/sft/**/seed-*"))[-3:]
+    arms = ["{name: base}", *(f"{{name: prompt-{number}, prompt: prompt-{number}}}" for number in (1, 2, 3))]
+    arms += [f"{{name: sft-{number}, adapter: {folder}}}" for number, folder in enumerate(adapters)]
+    return Experiment(load_config("cpu", [f"arms=[{', '.join(arms)}]"])).arms
+
+
+def requests_to(arm: Arm, texts: list[str]) -> list[Request]:
+    sampling = Sampling(temperature=0, max_tokens=CAP, stop_at_window=False)
     return [Request(arm, ({"role": "user", "content": text},), sampling, 0) for text in texts]
 
 
-@torch.inference_mode()
-def stock(arms: list[Arm], texts: list[str]) -> list[str]:
-    """At its best: each adapter merged, rows sorted by length, and the kit's batch size."""
-    tokenizer, base = load_tokenizer(arms[0].model), load_causal_model(arms[0].model, "float32")
-    replies = []
+def ours(arms: list[Arm], texts: list[str], precision: str) -> Result:
+    """Our time includes attaching the adapters and laying out the weights."""
+    model = LoadedModel(arms[0].model, "cpu", precision, len(texts))
+    requests = [request for arm in arms for request in requests_to(arm, texts)]
+    started = time.monotonic()
+    replies = dict(model.complete(requests, lambda: True))
+    return time.monotonic() - started, [(reply.text, reply.usage.output_tokens) for _, reply in sorted(replies.items())]
+
+
+def peer(serve: Callable, arms: list[Arm], texts: list[str], precision: str) -> Result:
+    """A peer gets each adapter merged, and its time leaves out merging, converting and loading."""
+    seconds, replies = 0.0, []
     for arm in arms:
-        model = base
+        model, template = load_causal_model(arm.model, precision), ChatTemplate(arm.model)
         if arm.adapter:
-            model = PeftModel.from_pretrained(load_causal_model(arm.model, "float32"), arm.adapter.folder)
-            model = model.merge_and_unload()
-        prompts = [ChatTemplate(arm.model).prompt_ids(request.messages) for request in requests_to(arm, texts)]
-        for start in range(0, len(prompts), arm.engine.batch):
-            rows = {"input_ids": prompts[start : start + arm.engine.batch]}
-            inputs = tokenizer.pad(rows, padding_side="left", return_tensors="pt")
-            output = model.generate(**inputs, do_sample=False, max_new_tokens=CAP)
-            replies += tokenizer.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-    return replies
+            model = PeftModel.from_pretrained(model, arm.adapter.folder).merge_and_unload()
+        prompts = [template.prompt_ids(request.messages) for request in requests_to(arm, texts)]
+        with serve(model, arm.model) as complete:
+            started = time.monotonic()
+            replies += [(template.decode(tokens), len(tokens)) for tokens in complete(prompts)]
+            seconds += time.monotonic() - started
+    return seconds, replies
 
 
-def ours(arms: list[Arm], texts: list[str], *, stop: bool) -> list[str]:
-    requests = [request for arm in arms for request in requests_to(arm, texts, stop=stop)]
-    replies = dict(LoadedModel(arms[0].model, "cpu", "float32", arms[0].engine.batch).complete(requests, lambda: True))
-    return [replies[index].text or "" for index in range(len(requests))]
+@contextmanager
+def generate_batch(model: object, name: str) -> Iterator[Callable]:
+    greedy = GenerationConfig(do_sample=False, max_new_tokens=CAP, eos_token_id=load_tokenizer(name).eos_token_id)
+
+    def complete(prompts: list[list[int]]) -> list[list[int]]:
+        outputs = model.generate_batch(prompts, greedy, ContinuousBatchingConfig(**PAGING), warmup=False)
+        by_prompt = {tuple(output.prompt_ids): output.generated_tokens for output in outputs.values()}
+        return [by_prompt[tuple(prompt)] for prompt in prompts]
+
+    yield complete
 
 
-def timed(work, *arguments, **options) -> tuple[float, list[str]]:
-    started = time.process_time()
-    replies = work(*arguments, **options)
-    return time.process_time() - started, replies
+@contextmanager
+def llama_server(program: str, slots: int, model: object, name: str) -> Iterator[Callable]:
+    with tempfile.TemporaryDirectory() as folder:
+        llama_cpp.write_gguf(model, load_tokenizer(name), Path(folder, "model.gguf"))
+        with llama_cpp.serving(program, Path(folder, "model.gguf"), slots, CAP, LLAMA_OPTIONS) as complete:
+            yield complete
 
 
-def main(folder: str = "runs/cpu", pairs: str = "8") -> None:
-    arms = Experiment(load_config("cpu", ["engine.device=cpu", "engine.precision=float32"], folder)).arms[:7]
-    texts = sorted((text for pair in read_pairs("dev")[: int(pairs)] for text in pair.messages.values()), key=len)
-    seconds, expected = timed(stock, arms, texts)
-    print(f"generate: {len(expected)} replies in {seconds:.0f} CPU s on {torch.get_num_threads()} threads", flush=True)
-    for name, stop, part in (("whole replies", False, str), ("windows", True, cut_window)):
-        taken, replies = timed(ours, arms, texts, stop=stop)
-        same = sum(part(first) == part(second) for first, second in zip(replies, expected, strict=True))
-        print(f"selfdx, {name}: {taken:.0f} CPU s, {seconds / taken:.2f}x; {same} are the same", flush=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def main(run_folder: str, program: str, precision: str = "bfloat16", pairs: str = "8") -> None:
+    arms = seven_arms(run_folder)
+    texts = [text for pair in read_pairs("dev")[: int(pairs)] for text in pair.messages.values()]
+    seconds, replies = ours(arms, texts, precision)
+    tokens = sum(count for _, count in replies)
+    print(f"selfdx: {len(replies)} replies of {tokens} tokens in {seconds:.0f} s")
+    for name, serve in (("generate_batch", generate_batch), ("llama.cpp", partial(llama_server, program, len(texts)))):
+        their_seconds, theirs = peer(serve, arms, texts, precision)
+        their_tokens = sum(count for _, count in theirs)
+        same = sum(first == second for (first, _), (second, _) in zip(replies, theirs, strict=True))
+        ratio = (their_seconds / their_tokens) / (seconds / tokens)
+        print(f"{name}: {their_tokens} tokens in {their_seconds:.0f} s, {ratio:.2f}x a token; {same} are the same")

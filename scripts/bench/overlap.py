@@ -1,6 +1,6 @@
 """A whole run beside its longer stage, with a judge that is as slow as the model.
 
-python scripts/bench/overlap.py
+python scripts/bench overlap
 """
 
 import tempfile
@@ -12,7 +12,8 @@ PAIRS, SAMPLES = 500, 5
 # Real requests differ in length, so each takes from half of this to one and a half times it.
 DELAY, SPREAD = 0.6, 0.5
 
-if __name__ == "__main__":
+
+def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         url = Server(DELAY, SPREAD).url

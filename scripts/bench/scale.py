@@ -1,6 +1,6 @@
 """The stages that load no model, at the usual size and at ten times that.
 
-python scripts/bench/scale.py
+python scripts/bench scale
 """
 
 import tempfile
@@ -14,15 +14,16 @@ ARMS = [{"name": "base"}, *({"name": name, "prompt": name} for name in ("prompt-
 
 
 def run(pairs: int) -> list[Cost]:
-    """Five arms, three sides and ten samples: 150 replies a pair. `run` does all three stages again, elsewhere."""
+    """Five arms, three sides and ten samples: 150 replies a pair, and two probes. `run` does the three stages again."""
     with tempfile.TemporaryDirectory() as folder:
-        config = write_experiment(Path(folder), Server().url, pairs, arms=ARMS, sampling={"samples": 10})
+        settings = {"arms": ARMS, "sampling": {"samples": 10}, "minimal": "minimal-eval", "probes": ["harmless"]}
+        config = write_experiment(Path(folder), Server().url, pairs, **settings)
         return [
             selfdx(stage, config, "--out", Path(folder, "whole" if stage == "run" else "staged")) for stage in STAGES
         ]
 
 
-if __name__ == "__main__":
+def main() -> None:
     print(f"selfdx --help: {median(selfdx('--help').seconds for _ in range(9)):.2f} s", flush=True)
     for stage, usual, large in zip(STAGES, run(100), run(1000), strict=True):
         print(

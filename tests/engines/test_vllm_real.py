@@ -125,3 +125,13 @@ def test_serve_answers_its_printed_requests_lets_generate_attach_and_ends_on_sig
         finally:
             serving.send_signal(signal.SIGTERM)
     assert servers_of(tiny_model) == []
+
+
+def test_a_merged_export_loads_and_replies_as_its_adapter_does(cli, config, finished, tmp_path):
+    assert cli("run", config).status == 0
+    assert cli("export", finished, "--arm", "sft/seed-0", "--merge", "--to", tmp_path / "merged").status == 0
+    changes = ["--set", f"model={tmp_path / 'merged'}", "--set", "arms=[{name: merged}]"]
+    result = cli("generate", config, "--out", tmp_path / "run", *changes)
+    assert result.status == 0, result.err
+    of_the_adapter = {key[1:]: reply for key, reply in replies(finished).items() if key[0] == "sft/seed-0"}
+    assert {key[1:]: reply for key, reply in replies(tmp_path / "run").items()} == of_the_adapter
