@@ -20,7 +20,7 @@ from selfdx.interventions.sft.rows import schedule, token_rows
 from selfdx.interventions.sft.trainer import TargetTrainer, trainer_arguments
 from selfdx.interventions.sft.training import Training
 from selfdx.models.loading import load_causal_model
-from selfdx.models.machine import Machine
+from selfdx.models.machine import this_machine
 from selfdx.models.products import product_by
 from selfdx.models.templates import load_tokenizer
 from selfdx.runs.experiment import Experiment
@@ -65,7 +65,7 @@ def first_training(config: str, steps: str, precision: str) -> Training:
 
 
 def ours(training: Training, *callbacks: TrainerCallback) -> tuple[Meter, list[float]]:
-    machine = Machine(0, precision=training.recipe.precision)
+    machine = this_machine()
     plan = training.plan(machine)
     arguments = trainer_arguments(training, plan, machine)
     return train(training, TargetTrainer, load_trainable(training, plan, arguments.device), arguments, *callbacks)

@@ -109,7 +109,7 @@ def test_a_sliding_window_model_decodes_as_it_does_unbatched(tiny_model, tmp_pat
 
 @pytest.mark.parametrize("batch", [1, 2, 3])
 def test_rows_that_join_a_running_batch_get_the_same_replies(tiny_model, batch, monkeypatch):
-    monkeypatch.setattr("selfdx.models.products.MEMORY_SHARE", 0)
+    monkeypatch.setattr("selfdx.models.machine.SHARE_FOR_COPIES", 0)
     settings = SETTINGS.model_copy(update={"batch": batch})
     requests = requests_to(Arm("arm", tiny_model, settings, SYSTEM))
     expected = generated(load_causal_model(tiny_model, "float32"), load_tokenizer(tiny_model), requests)

@@ -74,15 +74,14 @@ def test_the_kernel_that_a_gpu_uses_attends_alike(monkeypatch):
     torch.testing.assert_close(gradient(model, pack(batch, model)), expected, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("memory_share", [0, 1])
+@pytest.mark.parametrize("keeps_copies", [False, True])
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.1)])
-def test_the_cpus_own_layers_have_pefts_gradient(monkeypatch, memory_share, dtype, error):
-    monkeypatch.setattr("selfdx.models.products.MEMORY_SHARE", memory_share)
+def test_the_cpus_own_layers_have_pefts_gradient(keeps_copies, dtype, error):
     torch.manual_seed(0)
     config = LlamaConfig(**SIZES | {"initializer_range": 0.05}, attention_bias=True)
     adapter = LoraConfig(r=4, lora_alpha=12, target_modules="all-linear", init_lora_weights=False)
     model = get_peft_model(AutoModelForCausalLM.from_config(config, dtype=dtype), adapter)
     batch = padded(DIFFERENT_QUESTIONS)
     expected = gradient(model, batch)
-    speed_up_layers(model)
+    speed_up_layers(model, keeps_copies)
     assert (gradient(model, batch) - expected).norm() < error * expected.norm()

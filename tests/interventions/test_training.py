@@ -92,9 +92,8 @@ def test_our_loss_is_trls(config, tiny_model):
     data = Dataset.from_list(rows)
     trainer = TargetTrainer(model, arguments, train_dataset=data, eval_dataset=data, processing_class=tokenizer)
     batch = trainer._prepare_inputs(trainer.data_collator(rows))
-    assert trainer.compute_loss(model, batch).item() == pytest.approx(
-        SFTTrainer.compute_loss(trainer, model, batch).item(), rel=1e-5
-    )
+    trls_loss = SFTTrainer.compute_loss(trainer, model, dict(batch)).item()
+    assert trainer.compute_loss(model, batch).item() == pytest.approx(trls_loss, rel=1e-5)
 
 
 def test_a_lone_process_that_sees_several_gpus_keeps_its_batch(config, monkeypatch):

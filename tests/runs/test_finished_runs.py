@@ -126,7 +126,7 @@ def test_a_table_as_latex_and_as_numbers():
 
 
 def test_the_version(cli):
-    assert cli("--version").out == "selfdx 0.1.0\n"
+    assert cli("--version").out == "selfdx 0.2.0\n"
 
 
 @pytest.mark.parametrize("section", ["engine", "judge"])

@@ -14,6 +14,8 @@ from selfdx.models.loading import best_device, resolve_precision
 GIB = 2**30
 # The rest of a card goes to fragmentation.
 USABLE = 0.9
+# On a CPU, copies of the weights that are laid out for speed may take this share of the memory.
+SHARE_FOR_COPIES = 0.3
 COMMON_CARDS = (24, 48, 80, 141)
 
 
@@ -33,6 +35,9 @@ class Machine:
 
     def host_holds(self, size: float) -> bool:
         return not self.host_memory or size <= self.host_memory
+
+    def has_room_for_copies(self, size: float) -> bool:
+        return size < SHARE_FOR_COPIES * (self.host_memory or 0)
 
     def __str__(self) -> str:
         if self.gpus and self.gpu_memory:

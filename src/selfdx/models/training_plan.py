@@ -41,6 +41,8 @@ class TrainingPlan:
     accumulation: int
     gpu_memory: float
     host_memory: float
+    # On a CPU, each weight may be laid out twice more: for the forward pass, and for the backward pass.
+    keeps_copies: bool
 
     @property
     def batching(self) -> str:
@@ -72,6 +74,7 @@ def plan_training(
         checkpointing = uses_gradient_checkpointing(strategy, machine)
         nf4 = strategy == "qlora"
         per_process = training_memory(model, trainable, tokens, BYTES[precision], shards, nf4, checkpointing)
+        keeps_copies = False
         if machine.gpus:
             gpu = per_process
             host = _host_memory(model, strategy, precision, processes_here)
@@ -79,13 +82,19 @@ def plan_training(
             reasons.append(f"{strategy} needs {per_process / GIB:.1f} GiB a GPU{too_much_ram}")
         else:
             gpu = 0.0
+            copies = 2 * model.parameters * BYTES[precision]
+            if strategy == "lora" and machine.has_room_for_copies(copies * processes_here):
+                keeps_copies = machine.host_holds((per_process + copies) * processes_here)
+            per_process += copies if keeps_copies else 0
             host = per_process * processes_here
             reasons.append(f"{strategy} needs {per_process / GIB:.1f} GiB of RAM a process")
         fits = machine.gpus_hold(gpu) and machine.host_holds(host)
         if fits:
             break
     why = f"{'; '.join(reasons)}; the machine has {machine}"
-    return TrainingPlan(strategy, fits, why, precision, trainable, processes, micro_batch, accumulation, gpu, host)
+    return TrainingPlan(
+        strategy, fits, why, precision, trainable, processes, micro_batch, accumulation, gpu, host, keeps_copies
+    )
 
 
 def uses_gradient_checkpointing(strategy: Strategy, machine: Machine) -> bool:

@@ -7,7 +7,8 @@ import torch
 from peft.tuners.lora import LoraLayer
 from transformers import PreTrainedModel
 
-from selfdx.models.products import has_room_for, product_by
+from selfdx.models.machine import this_machine
+from selfdx.models.products import product_by
 
 
 @contextmanager
@@ -19,7 +20,7 @@ def packed(model: PreTrainedModel, rows: int) -> Iterator[None]:
     if model.device.type != "cpu":
         yield
         return
-    has_room = has_room_for(1, model)
+    has_room = this_machine().has_room_for_copies(model.get_memory_footprint())
     # In bfloat16, a small adapter would be rounded away.
     folds = has_room and model.dtype == torch.float32
     adapter_of: dict[torch.nn.Linear, LoraLayer] = {}

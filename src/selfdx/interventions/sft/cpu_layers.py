@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from peft.tuners import lora
 
-from selfdx.models.products import Product, has_room_for, product_by
+from selfdx.models.products import Product, product_by
 
 USUAL_ROWS = 256
 
@@ -21,8 +21,8 @@ class _Frozen:
     backward: Product
 
 
-def speed_up_layers(model: Any) -> None:
-    rows = USUAL_ROWS if has_room_for(2, model) else None
+def speed_up_layers(model: torch.nn.Module, keeps_copies: bool) -> None:
+    rows = USUAL_ROWS if keeps_copies else None
     for layer in model.modules():
         if type(layer) is lora.Linear:
             frozen = _Frozen(product_by(layer.weight, layer.bias, rows), product_by(layer.weight.T, None, rows))

@@ -56,7 +56,7 @@ def load_trainable(training: Training, plan: TrainingPlan, device: torch.device,
             # PEFT would widen each input to float32, only for autocast to narrow it again.
             layer.cast_input_dtype_enabled = False
     if plan.strategy == "lora" and device.type == "cpu":
-        speed_up_layers(model)
+        speed_up_layers(model, plan.keeps_copies)
     return model
 
 

@@ -24,7 +24,10 @@ class PackedRows:
 
 
 def pack(batch: dict[str, torch.Tensor], model: Any) -> dict[str, Any]:
-    """Lay right-padded rows end to end, where the architecture allows it. The loss and its gradient stay the same."""
+    """Lay right-padded rows end to end, where the architecture allows it. The loss and its gradient stay the same.
+
+    From then on, the model takes packed batches only.
+    """
     if model.config.model_type not in PLAIN_ARCHITECTURES:
         return {name: batch[name] for name in ("input_ids", "labels", "attention_mask")}
     if model.config._attn_implementation != ATTENTION:
