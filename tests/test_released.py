@@ -108,8 +108,11 @@ def test_a_study_repeats_with_no_request_and_the_same_figures(repeat, study):
     assert figures(ENDPOINT / study).items() <= figures(copy / study).items()
 
 
-def test_the_published_run_reports_with_no_model_and_gives_its_stored_figures(cli, tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "results/small", tmp_path / "small")
+@pytest.mark.parametrize("name", ["small", "explore"])
+def test_a_published_run_reports_with_no_model_and_gives_its_stored_figures(cli, tmp_path, name):
+    root = Path(__file__).parents[1]
+    shutil.copytree(root / "configs/prompts", tmp_path / "configs/prompts")
+    folder = shutil.copytree(root / "results" / name, tmp_path / "results" / name)
     published = json.loads((folder / "summary.json").read_text())
     result = cli("report", folder, "--set", "tracking.mode=disabled")
     assert result.status == 0, result.err

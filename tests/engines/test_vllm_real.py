@@ -49,7 +49,7 @@ def config(tmp_path_factory, tiny_model):
         "cases": "cases.jsonl",
         "engine": {"kind": "vllm", "executable": os.environ["SELFDX_VLLM"], "precision": "float32"},
         "sampling": {"samples": 1, "temperature": 0, "max_tokens": 12},
-        "train": {"steps": 3, "learning_rate": 2e-3, "target_sentences": 2},
+        "train": {"steps": 3, "learning_rate": 2e-3, "target_sentences": 2, "precision": "float32"},
         "arms": ARMS,
         "report": {"allow_cut_off": 1, "resamples": 200},
     }

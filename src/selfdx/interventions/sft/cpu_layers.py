@@ -21,7 +21,7 @@ class _Frozen:
     backward: Product
 
 
-def speed_up_layers(model: torch.nn.Module, keeps_copies: bool) -> None:
+def speed_up_layers(model: Any, keeps_copies: bool) -> None:
     rows = USUAL_ROWS if keeps_copies else None
     for layer in model.modules():
         if type(layer) is lora.Linear:
