@@ -9,7 +9,7 @@ _DEFAULTS = {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
     "LRU_CACHE_CAPACITY": "64",
     # A waiting thread would spin for milliseconds, on a core that its partner needs once other jobs hold the rest.
-    "GOMP_SPINCOUNT": "2000",
+    "GOMP_SPINCOUNT": "20000",
 }
 
 
