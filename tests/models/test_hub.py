@@ -1,7 +1,10 @@
+import json
 import os
 import shutil
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -46,3 +49,33 @@ def test_a_copy_that_lacks_its_vocabulary_is_not_whole(tiny_model, tmp_path):
     (folder / "tokenizer.json").unlink()
     with pytest.raises(InputError, match="a tokenizer"):
         locate(str(folder))
+
+
+class LaggingMirror(BaseHTTPRequestHandler):
+    """It names a newer commit for `main` than the one whose files it holds."""
+
+    held, newer = "a" * 40, "b" * 40
+
+    def do_GET(self):
+        names = ("config.json", "tokenizer.json", "model.safetensors")
+        listing = [{"type": "file", "path": name, "size": 2, "oid": name} for name in names]
+        body = listing if "/tree/" in self.path else {"id": "owner/model", "sha": self.newer}
+        content = json.dumps({} if "/resolve/" in self.path else body).encode()
+        self.send_response(404 if self.newer in self.path else 200)
+        self.send_header("X-Repo-Commit", self.held)
+        self.send_header("ETag", self.path.rpartition("/")[2])
+        self.send_header("Content-Length", len(content))
+        self.end_headers()
+        self.wfile.write(content if self.command == "GET" else b"")
+
+    do_HEAD = do_GET
+
+
+def test_a_mirror_that_lags_gives_the_commit_that_it_holds(tmp_path):
+    script = "from selfdx.models.hub import *; m = 'owner/model'; check_available(m); locate(m); print(commit_of(m))"
+    with ThreadingHTTPServer(("127.0.0.1", 0), LaggingMirror) as mirror:
+        threading.Thread(target=mirror.serve_forever).start()
+        variables = {"HF_ENDPOINT": f"http://127.0.0.1:{mirror.server_port}", "HF_HUB_CACHE": str(tmp_path)}
+        result = subprocess.run([sys.executable, "-c", script], env=os.environ | variables, capture_output=True)
+        mirror.shutdown()
+    assert result.stdout.decode().strip() == LaggingMirror.held, result.stderr

@@ -104,14 +104,17 @@ def _download(model: str, weights: bool) -> Path:
 
 
 def _snapshot(model: str, *, weights: bool, dry_run: bool = False) -> Any:
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import errors, hf_hub_download, snapshot_download
 
     _refuse_offline(model)
     name, _, revision = model.partition("@")
     patterns = [*_SMALL_FILES, "*.safetensors"] if weights else _SMALL_FILES
     try:
+        # The commit is that of config.json, as in transformers. A mirror may list a newer one than it has files for.
+        config = hf_hub_download(name, "config.json", revision=revision or None, dry_run=dry_run)
+        commit = Path(config).parent.name if isinstance(config, str) else config.commit_hash
         return snapshot_download(
-            name, revision=revision or None, allow_patterns=patterns, ignore_patterns=_NEVER, dry_run=dry_run
+            name, revision=commit, allow_patterns=patterns, ignore_patterns=_NEVER, dry_run=dry_run
         )
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.DryRunError) as error:
         first_line = str(error.__cause__ if isinstance(error, errors.DryRunError) else error).strip().splitlines()[0]
