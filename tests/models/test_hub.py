@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -63,7 +64,7 @@ class LaggingMirror(BaseHTTPRequestHandler):
         content = json.dumps({} if "/resolve/" in self.path else body).encode()
         self.send_response(404 if self.newer in self.path else 200)
         self.send_header("X-Repo-Commit", self.held)
-        self.send_header("ETag", self.path.rpartition("/")[2])
+        self.send_header("ETag", hashlib.sha1(self.path.rpartition("/")[2].encode()).hexdigest())
         self.send_header("Content-Length", len(content))
         self.end_headers()
         self.wfile.write(content if self.command == "GET" else b"")
