@@ -6,6 +6,7 @@ python scripts/bench training [CONFIG] [STEPS] [PRECISION] [alone]
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -17,7 +18,7 @@ from trl import SFTConfig, SFTTrainer
 from selfdx.config import load_config
 from selfdx.interventions.sft.model import load_trainable, lora_config, reset_adapter
 from selfdx.interventions.sft.rows import schedule, token_rows
-from selfdx.interventions.sft.trainer import TargetTrainer, trainer_arguments
+from selfdx.interventions.sft.trainer import trainer_arguments, trainer_kind
 from selfdx.interventions.sft.training import Training
 from selfdx.models.loading import load_causal_model
 from selfdx.models.machine import this_machine
@@ -33,7 +34,7 @@ class Meter(TrainerCallback):
 
     def __init__(self, model: torch.nn.Module) -> None:
         self.seconds: list[float] = []
-        self.operations = 0
+        self.operations: list[int] = []
         weights = {name: each.numel() for name, each in model.get_decoder().layers.named_parameters() if each.ndim == 2}
         # A weight costs two operations forward and two backward, and two more if it is trained.
         per_token = sum(size * (6 if "lora_" in name else 4) for name, size in weights.items())
@@ -42,7 +43,7 @@ class Meter(TrainerCallback):
         head.register_forward_hook(partial(self._count, 4 * head.weight.numel()))
 
     def _count(self, per_token: int, _layer: object, _inputs: object, outputs: torch.Tensor) -> None:
-        self.operations += per_token * outputs.shape[:-1].numel()
+        self.operations.append(per_token * outputs.shape[:-1].numel())
 
     def on_step_begin(self, *_: object, **__: object) -> None:
         self._started = time.monotonic()
@@ -68,7 +69,8 @@ def ours(training: Training, *callbacks: TrainerCallback) -> tuple[Meter, list[f
     machine = this_machine()
     plan = training.plan(machine)
     arguments = trainer_arguments(training, plan, machine)
-    return train(training, TargetTrainer, load_trainable(training, plan, arguments.device), arguments, *callbacks)
+    model = load_trainable(training, plan, arguments.device)
+    return train(training, trainer_kind(training, plan), model, arguments, *callbacks)
 
 
 def stock(training: Training) -> tuple[Meter, list[float]]:
@@ -95,7 +97,7 @@ def stock(training: Training) -> tuple[Meter, list[float]]:
 
 def train(
     training: Training,
-    kind: type[SFTTrainer],
+    kind: Callable[..., SFTTrainer],
     model: torch.nn.Module,
     arguments: SFTConfig,
     *callbacks: TrainerCallback,
@@ -104,7 +106,7 @@ def train(
     # Neither side validates, so that the times are of the same work.
     arguments.eval_strategy = "no"
     meter = Meter(model)
-    trainer = kind(model, arguments, train_dataset=rows, processing_class=load_tokenizer(training.model))
+    trainer = kind(model=model, args=arguments, train_dataset=rows, processing_class=load_tokenizer(training.model))
     for callback in (*callbacks, meter):
         trainer.add_callback(callback)
     trainer.remove_callback(PrinterCallback)
@@ -118,7 +120,7 @@ def main(config: str = "quick", steps: str = "8", precision: str = "bfloat16", a
     peak = product_rate(precision)
     meter, losses = ours(training)
     seconds = sum(meter.seconds)
-    rate = meter.operations / seconds
+    rate = sum(meter.operations) / seconds
     print(f"selfdx: {seconds / int(steps):.2f} s a step on {torch.get_num_threads()} threads")
     print(f"{rate / 1e9:.0f} of {peak / 1e9:.0f} GFLOPS, or {rate / peak:.0%}")
     if not alone:

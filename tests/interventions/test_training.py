@@ -96,6 +96,42 @@ def test_our_loss_is_trls(config, tiny_model):
     assert trainer.compute_loss(model, batch).item() == pytest.approx(trls_loss, rel=1e-5)
 
 
+def test_micro_batches_side_by_side_train_the_same_adapter_every_time(config, tmp_path, monkeypatch):
+    def trained(cores, name):
+        machine = Machine(0, host_memory=16 * GIB, cores=cores)
+        monkeypatch.setattr(worker, "this_machine", lambda: machine)
+        own_config = config("train.steps=3").model_copy(update={"out": tmp_path / name})
+        (training,) = seeds(own_config)
+        assert training.plan(machine).side_by_side == cores
+        train_here(own_config)
+        losses = json.loads((training.folder / "training.json").read_text())["losses"]
+        return load_file(training.folder / "adapter_model.safetensors"), [row.get("loss") for row in losses]
+
+    threads_before = torch.get_num_threads()
+    in_turn, losses_in_turn = trained(1, "in-turn")
+    together, losses_together = trained(4, "together")
+    torch.testing.assert_close(together, in_turn, atol=1e-5, rtol=0)
+    assert losses_together == pytest.approx(losses_in_turn, rel=1e-5)
+    torch.testing.assert_close(trained(4, "again")[0], together, atol=0, rtol=0)
+    assert torch.get_num_threads() == threads_before
+
+
+@pytest.mark.parametrize(
+    ("changes", "processes", "at_once"),
+    [
+        ([], 1, 2),
+        (["train.micro_batch=8"], 1, 1),
+        ([], 2, 1),
+        (["train.peft={lora_dropout: 0.1}"], 1, 1),
+        (["train.trl={neftune_noise_alpha: 5}"], 1, 1),
+        (["train.method=dpo"], 1, 1),
+    ],
+)
+def test_micro_batches_run_side_by_side_only_where_the_result_stays_the_same(config, changes, processes, at_once):
+    (training,) = seeds(config(*changes))
+    assert training.plan(Machine(0, host_memory=16 * GIB, cores=6), processes=processes).side_by_side == at_once
+
+
 def test_a_lone_process_that_sees_several_gpus_keeps_its_batch(config, monkeypatch):
     from trl import SFTConfig
 

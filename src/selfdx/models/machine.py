@@ -29,6 +29,8 @@ class Machine:
     disk: float | None = None
     # This is what `precision: auto` means on the machine.
     precision: str = "bfloat16"
+    # So many cores does torch use.
+    cores: int = 1
 
     def gpus_hold(self, bytes_on_each: float) -> bool:
         return not self.gpu_memory or bytes_on_each <= USABLE * self.gpu_memory
@@ -61,6 +63,7 @@ def this_machine() -> Machine:
         host_memory=host_memory(),
         disk=free_disk(),
         precision=resolve_precision("auto", best_device()),
+        cores=torch.get_num_threads(),
     )
 
 

@@ -1,5 +1,6 @@
 """Which way of training fits, and how much memory it takes."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,6 +44,8 @@ class TrainingPlan:
     host_memory: float
     # On a CPU, each weight may be laid out twice more: for the forward pass, and for the backward pass.
     keeps_copies: bool
+    # On a CPU, so many of a step's micro-batches run at once.
+    side_by_side: int
 
     @property
     def batching(self) -> str:
@@ -74,7 +77,7 @@ def plan_training(
         checkpointing = uses_gradient_checkpointing(strategy, machine)
         nf4 = strategy == "qlora"
         per_process = training_memory(model, trainable, tokens, BYTES[precision], shards, nf4, checkpointing)
-        keeps_copies = False
+        keeps_copies, side_by_side = False, 1
         if machine.gpus:
             gpu = per_process
             host = _host_memory(model, strategy, precision, processes_here)
@@ -82,10 +85,12 @@ def plan_training(
             reasons.append(f"{strategy} needs {per_process / GIB:.1f} GiB a GPU{too_much_ram}")
         else:
             gpu = 0.0
+            threads = math.gcd(accumulation, machine.cores) if processes == 1 and _can_share_a_model(recipe) else 1
             copies = 2 * model.parameters * BYTES[precision]
-            if strategy == "lora" and machine.has_room_for_copies(copies * processes_here):
-                keeps_copies = machine.host_holds((per_process + copies) * processes_here)
-            per_process += copies if keeps_copies else 0
+            at_speed = copies + training_memory(model, trainable, threads * tokens, BYTES[precision], 1, False, False)
+            has_room = machine.has_room_for_copies(copies * processes_here)
+            if strategy == "lora" and has_room and machine.host_holds(at_speed * processes_here):
+                per_process, keeps_copies, side_by_side = at_speed, True, threads
             host = per_process * processes_here
             reasons.append(f"{strategy} needs {per_process / GIB:.1f} GiB of RAM a process")
         fits = machine.gpus_hold(gpu) and machine.host_holds(host)
@@ -93,8 +98,24 @@ def plan_training(
             break
     why = f"{'; '.join(reasons)}; the machine has {machine}"
     return TrainingPlan(
-        strategy, fits, why, precision, trainable, processes, micro_batch, accumulation, gpu, host, keeps_copies
+        strategy,
+        fits,
+        why,
+        precision,
+        trainable,
+        processes,
+        micro_batch,
+        accumulation,
+        gpu,
+        host,
+        keeps_copies,
+        side_by_side,
     )
+
+
+def _can_share_a_model(recipe: Recipe) -> bool:
+    """Threads would draw random numbers in no fixed order, and DPO switches the model between two adapters."""
+    return recipe.method == "sft" and not recipe.peft.get("lora_dropout") and not recipe.trl.get("neftune_noise_alpha")
 
 
 def uses_gradient_checkpointing(strategy: Strategy, machine: Machine) -> bool:

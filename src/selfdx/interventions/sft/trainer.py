@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +18,7 @@ from trl import DPOConfig, SFTConfig, SFTTrainer
 from selfdx.base.errors import IncompleteError, InputError
 from selfdx.base.records import seed_from
 from selfdx.interventions.sft.checkpoint import Checkpoints, Losses
+from selfdx.interventions.sft.cpu_threads import backward_side_by_side, cores_shared_among
 from selfdx.interventions.sft.dpo import PreferenceTrainer
 from selfdx.interventions.sft.model import reset_adapter
 from selfdx.interventions.sft.packing import pack
@@ -94,6 +96,7 @@ def trainer_arguments(training: Training, plan: TrainingPlan, machine: Machine) 
 def fit(
     model: PeftModel,
     training: Training,
+    plan: TrainingPlan,
     arguments: TrainingArguments,
     checkpoints: Checkpoints,
     report: ReportLosses,
@@ -103,8 +106,7 @@ def fit(
     log = LossLog(checkpoints.losses, report)
     # DPO's trainer copies its reference from the adapter, and either trainer may round the adapter, so it is set twice.
     reset_adapter(model, training)
-    kind = PreferenceTrainer if training.recipe.method == "dpo" else TargetTrainer
-    trainer = kind(
+    trainer = trainer_kind(training, plan)(
         model=model,
         args=arguments,
         train_dataset=Dataset.from_list(schedule(token_rows(training, "train"), training)),
@@ -121,6 +123,12 @@ def fit(
     # Mixed precision wraps the forward pass, and would wrap it again for each seed.
     trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
     return log.rows
+
+
+def trainer_kind(training: Training, plan: TrainingPlan) -> Callable[..., Any]:
+    if training.recipe.method == "dpo":
+        return PreferenceTrainer
+    return partial(ThreadedTrainer, at_once=plan.side_by_side) if plan.side_by_side > 1 else TargetTrainer
 
 
 def _starting_point(steps_done: int, arguments: TrainingArguments, folder: Path) -> str | None:
@@ -156,6 +164,28 @@ class TargetTrainer(SFTTrainer):  # type: ignore[misc]
             return total / (labels != IGNORED).sum()
         # The count spans all processes, whose gradients are averaged.
         return total / num_items_in_batch * self.accelerator.num_processes
+
+
+class ThreadedTrainer(TargetTrainer):
+    """Holds a step's micro-batches back until the last has come, and then runs them side by side."""
+
+    def __init__(self, at_once: int, **options: Any) -> None:
+        super().__init__(**options)
+        self._at_once = at_once
+        self._waiting: list[Any] = []
+
+    def train(self, **options: Any) -> Any:
+        with cores_shared_among(self._at_once):
+            return super().train(**options)
+
+    def training_step(self, model: PeftModel, inputs: Any, num_items_in_batch: Any = None) -> torch.Tensor:
+        self._waiting.append(inputs)
+        if not self.accelerator.sync_gradients:
+            return torch.zeros(())
+        # The longest come last, and must start first for the threads to end together.
+        batches, self._waiting = self._waiting[::-1], []
+        loss_of = partial(self.compute_loss, model.train(), num_items_in_batch=num_items_in_batch)
+        return backward_side_by_side(loss_of, batches, model, self._at_once)
 
 
 class Snapshots(TrainerCallback):  # type: ignore[misc]

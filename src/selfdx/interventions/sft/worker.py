@@ -159,7 +159,7 @@ def _train_seed(
             note(f"{stage.name}: validation loss {losses[-1]['validation_loss']:.3f}; audited and saved.")
 
     if not _is_first():
-        keep(training, fit(model, training, arguments, checkpoints, lambda row: None, keep))
+        keep(training, fit(model, training, plan, arguments, checkpoints, lambda row: None, keep))
         return
     recipe = training.recipe.model_dump()
     with tracked(tracker, training.name, "train", seed=training.seed, recipe=recipe, **facts) as run:
@@ -175,7 +175,7 @@ def _train_seed(
                     step = int(values.pop("step"))
                     run.log(values, step=step)
 
-            losses = fit(model, training, arguments, checkpoints, report, keep)
+            losses = fit(model, training, plan, arguments, checkpoints, report, keep)
         keep(training, losses)
         training.checkpoint.unlink(missing_ok=True)
         if artifact:
