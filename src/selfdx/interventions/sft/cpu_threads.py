@@ -12,17 +12,6 @@ from typing import Any
 import torch
 
 
-@contextmanager
-def cores_shared_among(at_once: int) -> Iterator[None]:
-    """Leave each thread its share of the cores for its own products. A new thread takes over the setting."""
-    usual = torch.get_num_threads()
-    torch.set_num_threads(max(1, usual // at_once))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(usual)
-
-
 def backward_side_by_side(
     loss_of: Callable[[Any], torch.Tensor], batches: Sequence[Any], model: torch.nn.Module, at_once: int
 ) -> torch.Tensor:
@@ -33,7 +22,7 @@ def backward_side_by_side(
         loss = loss_of(batch)
         return loss.detach(), *torch.autograd.grad(loss, parameters, materialize_grads=True)
 
-    with ThreadPoolExecutor(at_once) as threads:
+    with _cores_shared_among(at_once), ThreadPoolExecutor(at_once) as threads:
         results = threads.map(loss_and_gradients, batches)
         # Adding in the batches' order makes the sum the same, whichever thread ends first.
         totals = next(results)
@@ -45,3 +34,14 @@ def backward_side_by_side(
         # The fused optimiser takes for granted that a gradient is laid out as its parameter is.
         parameter.grad = gradient.contiguous()
     return loss
+
+
+@contextmanager
+def _cores_shared_among(at_once: int) -> Iterator[None]:
+    """Leave each thread its share of the cores for its own products. A new thread takes over the setting."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(max(1, usual // at_once))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)

@@ -18,7 +18,7 @@ from trl import DPOConfig, SFTConfig, SFTTrainer
 from selfdx.base.errors import IncompleteError, InputError
 from selfdx.base.records import seed_from
 from selfdx.interventions.sft.checkpoint import Checkpoints, Losses
-from selfdx.interventions.sft.cpu_threads import backward_side_by_side, cores_shared_among
+from selfdx.interventions.sft.cpu_threads import backward_side_by_side
 from selfdx.interventions.sft.dpo import PreferenceTrainer
 from selfdx.interventions.sft.model import reset_adapter
 from selfdx.interventions.sft.packing import pack
@@ -173,10 +173,6 @@ class ThreadedTrainer(TargetTrainer):
         super().__init__(**options)
         self._at_once = at_once
         self._waiting: list[Any] = []
-
-    def train(self, **options: Any) -> Any:
-        with cores_shared_among(self._at_once):
-            return super().train(**options)
 
     def training_step(self, model: PeftModel, inputs: Any, num_items_in_batch: Any = None) -> torch.Tensor:
         self._waiting.append(inputs)
