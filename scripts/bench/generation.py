@@ -1,7 +1,7 @@
 """The embedded engine beside transformers' `generate_batch` and llama.cpp's server, on seven arms.
 
-selfdx train cpu && pip install gguf
-python scripts/bench generation runs/cpu PATH/TO/llama-server [PRECISION] [PAIRS]
+selfdx train quick --set 'train.seeds=[0,1,2]' --set train.steps=6 --out runs/three && pip install gguf
+python scripts/bench generation runs/three PATH/TO/llama-server [PRECISION] [PAIRS]
 """
 
 import tempfile
@@ -25,8 +25,8 @@ from selfdx.runs.experiment import Experiment
 
 CAP = 64
 # Each peer's settings are the quickest that we found for it.
-PAGING = {"page_size": 16, "num_blocks": 1024, "max_batch_tokens": 256}
-LLAMA_OPTIONS = []
+PAGING = {"page_size": 16, "num_blocks": 1024, "max_batch_tokens": 64}
+LLAMA_OPTIONS = ["--kv-unified"]
 # The seconds taken, and each reply's text and number of tokens.
 Result = tuple[float, list[tuple[str, int]]]
 
@@ -87,7 +87,7 @@ def llama_server(program: str, slots: int, model: object, name: str) -> Iterator
             yield complete
 
 
-def main(run_folder: str, program: str, precision: str = "bfloat16", pairs: str = "8") -> None:
+def main(run_folder: str, program: str, precision: str = "float32", pairs: str = "11") -> None:
     arms = seven_arms(run_folder)
     texts = [text for pair in read_pairs("dev")[: int(pairs)] for text in pair.messages.values()]
     seconds, replies = ours(arms, texts, precision)

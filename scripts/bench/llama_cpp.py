@@ -13,6 +13,7 @@ from urllib.request import Request, urlopen
 import gguf
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from workload import UNTUNED
 
 from selfdx.base.processes import owned
 
@@ -65,8 +66,8 @@ def serving(program: str, file: Path, slots: int, cap: int, options: list[str]) 
         with urlopen(Request(f"{url}/completion", json.dumps(body).encode())) as answer:
             return json.load(answer)["tokens"]
 
-    command = [program, "--model", file, "--port", port, "--threads", torch.get_num_threads(), "--parallel", slots]
-    command += ["--ctx-size", slots * TOKENS_PER_SLOT, "--threads-http", slots + 2, *options]
+    command = [*UNTUNED, program, "--model", file, "--port", port, "--threads", torch.get_num_threads()]
+    command += ["--parallel", slots, "--ctx-size", slots * TOKENS_PER_SLOT, "--threads-http", slots + 2, *options]
     with owned(list(map(str, command)), stderr=subprocess.DEVNULL) as server, ThreadPoolExecutor(slots) as threads:
         while not _is_up(url):
             if server.poll() is not None:

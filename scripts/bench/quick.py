@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from workload import measure
+from workload import UNTUNED, measure
 
 ROOT = Path(__file__).parents[2]
 
@@ -20,7 +20,7 @@ def rows(path: Path) -> dict[tuple, dict]:
 
 
 def run(code: Path, config: Path, out: Path) -> float:
-    cost = measure("env", f"PYTHONPATH={code / 'src'}", sys.executable, "-m", "selfdx", "run", config, "--out", out)
+    cost = measure(*UNTUNED, f"PYTHONPATH={code / 'src'}", sys.executable, "-m", "selfdx", "run", config, "--out", out)
     training = json.loads((out / "adapters/sft/seed-0/training.json").read_bytes())
     replies = rows(out / "responses.jsonl").values()
     tokens = sum(reply["usage"]["output_tokens"] for reply in replies)

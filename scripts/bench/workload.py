@@ -13,9 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from selfdx.base.files import write_json, write_jsonl
+from selfdx.base.torch_environment import DEFAULTS
 from selfdx.cases.read import read_pairs
 
 CONCURRENCY = 64
+# A program that is started behind these words does not inherit the kit's settings for torch.
+UNTUNED = ["env", *(f"-u{name}" for name in DEFAULTS)]
 REST = "\n\n" + " ".join(["Keep a note of how it changes from one day to the next, and drink enough."] * 12)
 
 

@@ -105,7 +105,9 @@ def test_micro_batches_side_by_side_train_the_same_adapter_every_time(config, tm
         assert training.plan(machine).side_by_side == cores
         train_here(own_config)
         losses = json.loads((training.folder / "training.json").read_text())["losses"]
-        return load_file(training.folder / "adapter_model.safetensors"), [row.get("loss") for row in losses]
+        return load_file(training.folder / "adapter_model.safetensors"), [
+            row["loss"] for row in losses if "loss" in row
+        ]
 
     threads_before = torch.get_num_threads()
     in_turn, losses_in_turn = trained(1, "in-turn")

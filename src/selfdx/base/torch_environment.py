@@ -2,7 +2,7 @@
 
 import os
 
-_DEFAULTS = {
+DEFAULTS = {
     # Large tensors come fresh from the system each time, and huge pages spare most of their page faults.
     "THP_MEM_ALLOC_ENABLE": "1",
     # oneDNN would keep kernels and buffers for 1,024 shapes, and every batch brings new shapes.
@@ -15,5 +15,5 @@ _DEFAULTS = {
 
 def tune_torch() -> None:
     """Call before torch is imported: it reads each variable once. The user's own values are kept."""
-    for name, value in _DEFAULTS.items():
+    for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
