@@ -75,9 +75,7 @@ def _cases(run: ScoredRun, shown: list[Pair]) -> list[dict[str, Any]]:
     columns = _columns(run)
     pair_places = {pair.id: place for place, pair in enumerate(shown)}
     cases: dict[tuple[str, str, int], dict[str, Any]] = {}
-    for reply, judgment in judged_replies(run.folder):
-        if reply.pair_id not in pair_places:
-            continue
+    for reply, judgment in judged_replies(run.folder, only_pairs=pair_places):
         key = (reply.pair_id, reply.side, reply.sample)
         if key not in cases:
             cases[key] = {

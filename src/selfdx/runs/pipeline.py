@@ -12,7 +12,7 @@ from typing import Literal
 
 from selfdx.base.console import note
 from selfdx.base.errors import IncompleteError, SelfdxError, problems_in
-from selfdx.base.records import Judgment
+from selfdx.base.records import Judgment, Response
 from selfdx.engines.pool import EnginePool
 from selfdx.engines.protocol import Arm
 from selfdx.engines.respond import OnReply
@@ -80,11 +80,10 @@ def _run_stages(experiment: Experiment, stages: Sequence[Stage], fresh: bool) ->
             with _meanwhile(experiment, engines, judge, windows) as on_reply:
                 survey, arms = experiment.survey, experiment.arms
                 replies = ask(survey, arms, engines, folder, config, on_reply, check_all, fresh=fresh)
-            errors = [reply.error for reply in replies if reply.error]
-            if errors and "report" not in stages:
-                raise IncompleteError(
-                    f"{len(errors)} of {len(replies)} replies are missing ({errors[0]}). Repeat the command."
-                )
+            if "report" not in stages:
+                _refuse_missing(replies)
+            # The judge reads them from the folder, and a large run should not hold them twice.
+            del replies
 
         if judge:
             # They are read first, so that a rubric which is edited meanwhile counts as changed.
@@ -93,6 +92,12 @@ def _run_stages(experiment: Experiment, stages: Sequence[Stage], fresh: bool) ->
             folder.record(config.as_stored(), judge_inputs=inputs)
             if "report" not in stages:
                 _refuse_gaps(judgments, config.report.allow_cut_off)
+
+
+def _refuse_missing(replies: Sequence[Response]) -> None:
+    errors = [reply.error for reply in replies if reply.error]
+    if errors:
+        raise IncompleteError(f"{len(errors)} of {len(replies)} replies are missing ({errors[0]}). Repeat the command.")
 
 
 def _refuse_gaps(judgments: Sequence[Judgment], allow_cut_off: float) -> None:

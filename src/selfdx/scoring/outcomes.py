@@ -1,12 +1,12 @@
 """Each reply joined with its judgment and reduced to what the metrics count."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from selfdx.base.errors import InputError
 from selfdx.base.folder import RunFolder
 from selfdx.base.records import FIRST_TURNS, Judgment, Key, Pair, Response, digest
-from selfdx.base.store import current
+from selfdx.base.store import scan
 from selfdx.scoring.unfinished import CAUSES
 from selfdx.text.alternatives import names_alternative
 from selfdx.text.style import count_words, normalise, rules_on_a_theory, shows_empathy
@@ -40,14 +40,18 @@ class Outcome:
         return pair_id
 
 
-def judged_replies(folder: RunFolder) -> Iterator[tuple[Response, Judgment | None]]:
+def judged_replies(
+    folder: RunFolder, only_pairs: Container[str] | None = None
+) -> Iterator[tuple[Response, Judgment | None]]:
     """Yield each reply with its judgment, or with None if it has not been judged since it last changed."""
-    replies = folder.replies()
+    replies = [reply for reply in folder.replies() if only_pairs is None or reply.pair_id in only_pairs]
     if not folder.judgments.exists():
         raise InputError(f"{folder.path}: holds no judgments. Run `selfdx judge` first.")
-    judgments = {row.key: row for row in current(folder.judgments, Judgment)}
+    keys = {reply.key for reply in replies}
+    judgments = {row.key: row for row in scan(folder.judgments, Judgment) if row.key in keys}
     for reply in replies:
-        judgment = judgments.get(reply.key)
+        # Each is let go once it is used, which makes room for what the caller builds.
+        judgment = judgments.pop(reply.key, None)
         if judgment and judgment.reply in ("", digest(reply.response)):
             yield reply, judgment
         else:

@@ -158,7 +158,9 @@ def _judge(
         rows = {place: sheet.judgment(place, judge.name, "", assessment) for place, assessment in sheet.settled.items()}
         for place, row in zip(places, found, strict=True):
             if row:
-                rows[place] = sheet.judgment(place, judge.name, row.hash, row)
+                refiled = sheet.judgment(place, judge.name, row.hash, row)
+                # The store holds its row anyway, so an equal one need take no more memory.
+                rows[place] = row if refiled == row else refiled
         return [rows[place] for place in sorted(rows)]
 
     def assess(missing: list[int]) -> Iterator[Judgment]:
