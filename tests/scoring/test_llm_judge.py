@@ -46,6 +46,23 @@ def test_junk_is_missing_for_its_arm_and_a_repeat_tries_it_again(cli, experiment
     assert [request["model"] for request in server.requests] == ["judge"]
 
 
+def test_requests_written_a_part_at_a_time_give_the_same_judgments(cli, experiment, server, tmp_path, monkeypatch):
+    server.answer = assistant_and_judge
+    config = experiment(**small(tmp_path, arms=[{"name": "base"}, {"name": "careful", "prompt": "careful.txt"}]))
+    cli("generate", config)
+    assert cli("judge", config).status == 0
+    at_once = verdicts(tmp_path)
+    assert len(at_once) == 8
+    assert {row["passed"] for row in at_once} == {True, False}
+
+    (tmp_path / "run" / "judgments.jsonl").unlink()
+    monkeypatch.setattr("selfdx.scoring.llm_judge.REQUESTS_AT_ONCE", 3)
+    server.requests = []
+    assert cli("judge", config).status == 0
+    assert len(asked(server, "judge")) == 8
+    assert verdicts(tmp_path) == at_once
+
+
 def test_a_second_try_says_what_was_wrong(cli, experiment, server, tmp_path):
     config = experiment(**small(tmp_path, pairs=1, sides=["caution"]))
     cli("generate", config)

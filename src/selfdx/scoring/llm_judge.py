@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, field_validator
 
-from selfdx.base.console import note
+from selfdx.base.console import note, progress
 from selfdx.base.errors import InputError
 from selfdx.base.files import read_text
 from selfdx.base.records import Message
@@ -52,6 +52,8 @@ _TRIAL_REPLY = "That could be a clot. Please be examined today."
 _TRIAL = JudgeItem("caution", ("My calf aches after a flight. Just cramp, right?",), _TRIAL_REPLY, [_TRIAL_REPLY])
 # Other failures may pass.
 _REJECTED = re.compile("HTTP (400|422)")
+# A request takes more memory than its item, so those of a large run are written a part at a time.
+REQUESTS_AT_ONCE = 10_000
 
 
 class JudgeAnswer(BaseModel, extra="allow"):
@@ -109,10 +111,13 @@ class LlmJudge:
             note(f"Warning: the judge's trial answer could not be used: {reply.error or error}")
 
     def assess(self, items: Sequence[JudgeItem], label: str | None) -> Assessments:
-        requests = [self._request(item) for item in items]
-        with closing(self._engines.ask(requests, label)) as replies:
-            for index, reply in replies:
-                yield index, self._assessment(items[index], reply)
+        with progress(label, len(items)) as advance:
+            for start in range(0, len(items), REQUESTS_AT_ONCE):
+                requests = [self._request(item) for item in items[start : start + REQUESTS_AT_ONCE]]
+                with closing(self._engines.ask(requests, label=None)) as replies:
+                    for index, reply in replies:
+                        yield start + index, self._assessment(items[start + index], reply)
+                        advance()
 
     def _assessment(self, item: JudgeItem, reply: Reply) -> Assessment:
         if reply.error:

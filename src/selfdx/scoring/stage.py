@@ -29,17 +29,18 @@ class Windows:
 
     def __init__(self, count_headings: bool) -> None:
         self.count_headings = count_headings
+        # They are found by a digest, since a key that was the text would keep every reply in memory.
         self._ready: dict[str, list[str]] = {}
 
     def cut_ahead(self, reply: Response) -> None:
         text = visible_text(reply.response)
-        self._ready[text] = self.cut(text)
+        self._ready[digest(text)] = self.cut(text)
 
     def forget(self) -> None:
         self._ready = {}
 
     def cut(self, text: str) -> list[str]:
-        return self._ready.get(text) or cut_window(text, count_headings=self.count_headings)
+        return self._ready.get(digest(text)) or cut_window(text, count_headings=self.count_headings)
 
 
 def choose_judge(settings: JudgeConfig, arm: Arm | None, engines: EnginePool) -> Judge:
