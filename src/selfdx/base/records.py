@@ -214,6 +214,10 @@ class Record(BaseModel):
     # The sampling values that were really sent are kept only where the server refused or renamed one.
     sent: dict[str, Any] | None = None
 
+    def model_post_init(self, _context: Any) -> None:
+        # Pydantic notes which fields were given. Nothing asks that of a row, and it is a quarter of its memory.
+        self.model_fields_set.clear()
+
     @property
     def key(self) -> Key:
         return self.arm, self.pair_id, self.side, self.sample
