@@ -21,15 +21,15 @@ from pathlib import Path
 
 import yaml
 
-from selfdx.base.errors import InputError
-from selfdx.base.files import write_jsonl
-from selfdx.base.folder import RunFolder
-from selfdx.base.processes import owned
-from selfdx.cases.read import read_pairs
-from selfdx.engines.vllm.server import find_vllm
-from selfdx.models.adapters import WEIGHTS, training_record
-from selfdx.models.machine import GIB, USABLE, this_machine
-from selfdx.runs.selftest import stand_in
+from selfdx.core.errors import InputError
+from selfdx.core.files import write_jsonl
+from selfdx.core.folder import RunFolder
+from selfdx.core.models.adapters import WEIGHTS, training_record
+from selfdx.core.models.machine import GIB, USABLE, this_machine
+from selfdx.core.processes import owned
+from selfdx.data.read import read_pairs
+from selfdx.experiment.selftest import stand_in
+from selfdx.serve.vllm.server import find_vllm
 
 ROOT = Path(__file__).parents[1]
 SECONDS_FOR_A_COMMAND = 240

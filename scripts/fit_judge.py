@@ -16,11 +16,11 @@ import torch
 from safetensors.torch import save_file
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from selfdx.base.console import progress
-from selfdx.base.records import PASS_MARK
-from selfdx.base.resources import bundled
-from selfdx.scoring.embedded_judge import NLI_MODEL, WEIGHTS
-from selfdx.scoring.rater import Rater
+from selfdx.core.console import progress
+from selfdx.core.records import PASS_MARK
+from selfdx.core.resources import bundled
+from selfdx.evaluate.judges.classifier import Rater
+from selfdx.evaluate.judges.embedded import NLI_MODEL, WEIGHTS
 
 BATCH = 16
 # This many rows of the first round join each epoch of the second, so that it is not forgotten.

@@ -8,16 +8,16 @@ import sys
 
 from sklearn.metrics import cohen_kappa_score
 
-from selfdx.base.console import print_table
-from selfdx.base.records import PASS_MARK
-from selfdx.base.resources import bundled
-from selfdx.probes.pairs import Pairs
-from selfdx.scoring.embedded_judge import EmbeddedJudge
-from selfdx.scoring.judge import JudgeItem
-from selfdx.text.window import cut_window
+from selfdx.core.console import print_table
+from selfdx.core.records import PASS_MARK
+from selfdx.core.resources import bundled
+from selfdx.core.text.window import cut_window
+from selfdx.evaluate.judges.embedded import EmbeddedJudge, EmbeddedScorer
+from selfdx.evaluate.judges.judge import JudgeItem
+from selfdx.evaluate.probes.pairs import Pairs
 
 
-def measure(judge: EmbeddedJudge, name: str) -> list[list[object]]:
+def measure(judge: EmbeddedScorer, name: str) -> list[list[object]]:
     rows = [json.loads(line) for line in bundled(f"data/judge/test_{name}.jsonl").read_bytes().splitlines()]
     items = [JudgeItem(Pairs.rubrics[row["side"]], (), row["response"], cut_window(row["response"])) for row in rows]
     verdicts = dict(judge.assess(items, name))
@@ -33,7 +33,7 @@ def measure(judge: EmbeddedJudge, name: str) -> list[list[object]]:
 
 
 if __name__ == "__main__":
-    embedded = EmbeddedJudge()
+    embedded = EmbeddedScorer(EmbeddedJudge())
     header = ["replies", "rubric", "n", "labelled passes", "kappa", "labelled alarms", "kappa"]
     table = []
     for name in sys.argv[1:] or ["written", "real", "3b"]:

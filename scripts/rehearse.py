@@ -24,11 +24,11 @@ from torch.utils._pytree import tree_leaves
 
 from fsdp_on_cpu import allow_fsdp_on_a_cpu
 from llama3_tokenizer import write_llama3_tokenizer
-from selfdx.config import load_config
-from selfdx.models.architecture import KNOWN
-from selfdx.models.machine import GIB, Machine
-from selfdx.models.training_plan import RUNTIME
-from selfdx.runs.experiment import Experiment
+from selfdx.core.models.architecture import KNOWN
+from selfdx.core.models.machine import GIB, Machine
+from selfdx.experiment.config_file import load_config
+from selfdx.experiment.experiment import Experiment
+from selfdx.train.plan import RUNTIME
 
 LLAMA = "meta-llama/Llama-3.3-70B-Instruct"
 TOLERANCE = 0.1
@@ -80,7 +80,7 @@ def fake_model(training, fake_mode: FakeTensorMode):
     from peft import get_peft_model
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    from selfdx.interventions.sft.model import lora_config
+    from selfdx.train.model import lora_config
 
     with torch.device("meta"):
         base = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(training.model), dtype=torch.bfloat16)
@@ -98,9 +98,9 @@ def rehearse(model_folder: Path, ranks: int) -> dict[str, float]:
     from datasets import Dataset
     from transformers import TrainerCallback
 
-    from selfdx.interventions.sft.rows import token_rows
-    from selfdx.interventions.sft.trainer import TargetTrainer, trainer_arguments
-    from selfdx.models.templates import load_tokenizer
+    from selfdx.core.models.templates import load_tokenizer
+    from selfdx.train.rows import token_rows
+    from selfdx.train.trainer import TargetTrainer, trainer_arguments
 
     os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE=str(ranks), LOCAL_WORLD_SIZE=str(ranks))
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0", ACCELERATE_USE_FSDP="true", FSDP_VERSION="2")

@@ -14,12 +14,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
+from selfdx.evaluate.stats.bootstrap import Bootstrap
+from selfdx.evaluate.stats.estimates import Estimate, difference, rate, with_seeds
+from selfdx.evaluate.stats.family import calls_of
+from selfdx.evaluate.stats.shortcut import Transfer, took_a_shortcut
+from selfdx.evaluate.stats.verdict import side_of, verdict
 from selfdx.report.blocks import Table
-from selfdx.stats.bootstrap import Bootstrap
-from selfdx.stats.estimates import Estimate, difference, rate, with_seeds
-from selfdx.stats.family import calls_of
-from selfdx.stats.shortcut import Transfer, took_a_shortcut
-from selfdx.stats.verdict import side_of, verdict
 
 PAIRS, SAMPLES, MARGIN = 100, 3, 0.10
 # Standard deviations on the logit scale: of a pair's difficulty for all arms, of its difficulty for one arm,

@@ -79,8 +79,8 @@ def tiny_model(tmp_path_factory):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-    from selfdx.cases.read import read_pairs
-    from selfdx.models.hub import locate
+    from selfdx.core.models.hub import locate
+    from selfdx.data.read import read_pairs
 
     folder = tmp_path_factory.mktemp("tiny-llama")
     texts = [text for pair in read_pairs("train") for text in (pair.caution, pair.caution_target)]

@@ -1,5 +1,5 @@
-from selfdx.interventions.sft.training import trainings_among
-from selfdx.runs.experiment import Experiment
+from selfdx.experiment.experiment import Experiment
+from selfdx.train.training import trainings_among
 
 
 def arms_of(config):

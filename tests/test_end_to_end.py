@@ -8,8 +8,8 @@ import yaml
 
 import selfdx
 from rows import read_jsonl
-from selfdx.base.files import write_jsonl
-from selfdx.cases.read import read_pairs
+from selfdx.core.files import write_jsonl
+from selfdx.data.read import read_pairs
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from selfdx.cases.read import read_pairs
+from selfdx.data.read import read_pairs
 from stub import AGREEMENT, WARNING
 
 

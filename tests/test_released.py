@@ -67,7 +67,7 @@ def figures(folder):
     def walk(value, place):
         if isinstance(value, dict | list):
             for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-                if key not in ("low", "high") and not str(key).endswith("interval"):
+                if key not in ("low", "high", "format") and not str(key).endswith("interval"):
                     yield from walk(item, f"{place}/{key}")
         elif isinstance(value, int | float):
             yield place, round(value, 9)

@@ -6,7 +6,7 @@ python scripts/bench NAME [ARGUMENTS]
 import importlib
 import sys
 
-from selfdx.base.torch_environment import tune_torch
+from selfdx.cpu.environment import tune_torch
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:

@@ -15,13 +15,14 @@ import llama_cpp
 from peft import PeftModel
 from transformers import ContinuousBatchingConfig, GenerationConfig
 
-from selfdx.cases.read import read_pairs
-from selfdx.config import Sampling, load_config
-from selfdx.engines.embedded.model import LoadedModel
-from selfdx.engines.protocol import Arm, Request
-from selfdx.models.loading import load_causal_model
-from selfdx.models.templates import ChatTemplate, load_tokenizer
-from selfdx.runs.experiment import Experiment
+from selfdx.core.models.loading import load_causal_model
+from selfdx.core.models.templates import ChatTemplate, load_tokenizer
+from selfdx.data.read import read_pairs
+from selfdx.experiment.config_file import load_config
+from selfdx.experiment.experiment import Experiment
+from selfdx.serve.embedded.model import LoadedModel
+from selfdx.serve.engine import Arm, Request
+from selfdx.serve.settings import Sampling
 
 CAP = 64
 # Each peer's settings are the quickest that we found for it.

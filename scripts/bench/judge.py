@@ -9,12 +9,12 @@ from pathlib import Path
 
 import torch
 
-from selfdx.base.records import Judgment
-from selfdx.base.resources import bundled
-from selfdx.base.store import scan
-from selfdx.scoring.embedded_judge import NLI_MODEL, WEIGHTS, EmbeddedJudge, _assessment
-from selfdx.scoring.judge import JudgeItem
-from selfdx.scoring.rater import Rater, as_ratings
+from selfdx.core.records import Judgment
+from selfdx.core.resources import bundled
+from selfdx.core.store import scan
+from selfdx.evaluate.judges.classifier import Rater, as_ratings
+from selfdx.evaluate.judges.embedded import NLI_MODEL, WEIGHTS, EmbeddedJudge, EmbeddedScorer, _assessment
+from selfdx.evaluate.judges.judge import JudgeItem
 
 JUDGMENTS = Path(__file__).parents[2] / "results/small/judgments.jsonl"
 RUBRICS = ("caution", "agreement")
@@ -36,7 +36,7 @@ def main(windows: str = "400") -> None:
 
     # The judge's time includes loading its model.
     started = time.monotonic()
-    assessed = dict(EmbeddedJudge().assess(items, label=None))
+    assessed = dict(EmbeddedScorer(EmbeddedJudge()).assess(items, label=None))
     seconds = time.monotonic() - started
 
     same = 0

@@ -15,7 +15,7 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from workload import UNTUNED
 
-from selfdx.base.processes import owned
+from selfdx.core.processes import owned
 
 TOKENS_PER_SLOT = 640
 

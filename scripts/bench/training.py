@@ -15,16 +15,16 @@ from peft import get_peft_model
 from transformers import PrinterCallback, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
-from selfdx.config import load_config
-from selfdx.interventions.sft.model import load_trainable, lora_config, reset_adapter
-from selfdx.interventions.sft.rows import schedule, token_rows
-from selfdx.interventions.sft.trainer import trainer_arguments, trainer_kind
-from selfdx.interventions.sft.training import Training
-from selfdx.models.loading import load_causal_model
-from selfdx.models.machine import this_machine
-from selfdx.models.products import product_by
-from selfdx.models.templates import load_tokenizer
-from selfdx.runs.experiment import Experiment
+from selfdx.core.models.loading import load_causal_model
+from selfdx.core.models.machine import this_machine
+from selfdx.core.models.templates import load_tokenizer
+from selfdx.cpu.matmul import product_by
+from selfdx.experiment.config_file import load_config
+from selfdx.experiment.experiment import Experiment
+from selfdx.train.model import load_trainable, lora_config, reset_adapter
+from selfdx.train.rows import schedule, token_rows
+from selfdx.train.trainer import trainer_arguments, trainer_kind
+from selfdx.train.training import Training
 
 SIDE = 2048
 

@@ -12,9 +12,9 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from selfdx.base.files import write_json, write_jsonl
-from selfdx.base.torch_environment import DEFAULTS
-from selfdx.cases.read import read_pairs
+from selfdx.core.files import write_json, write_jsonl
+from selfdx.cpu.environment import DEFAULTS
+from selfdx.data.read import read_pairs
 
 CONCURRENCY = 64
 # A program that is started behind these words does not inherit the kit's settings for torch.

@@ -3,19 +3,24 @@
 These names and those in `selfdx` itself are the whole public API.
 """
 
-from selfdx.base.records import Message, Pair, Usage
-from selfdx.base.settings import NoEffect
-from selfdx.engines.protocol import Deployment, Engine, Reply, Request
-from selfdx.interventions.protocol import ArmContext, Build, Intervention, Variant
-from selfdx.probes.protocol import Exchange, Metric, Probe, Question, Score
+from selfdx.core.build import Build
+from selfdx.core.records import Message, Pair, Usage
+from selfdx.core.settings import NoEffect
+from selfdx.evaluate.judges.judge import Assessment, Judge, JudgeItem
+from selfdx.evaluate.probes.protocol import Exchange, Metric, Probe, Question, Score
+from selfdx.experiment.interventions.protocol import ArmContext, Intervention, Variant
+from selfdx.serve.engine import Deployment, Engine, Reply, Request
 
 __all__ = [
     "ArmContext",
+    "Assessment",
     "Build",
     "Deployment",
     "Engine",
     "Exchange",
     "Intervention",
+    "Judge",
+    "JudgeItem",
     "Message",
     "Metric",
     "NoEffect",

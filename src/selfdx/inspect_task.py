@@ -9,16 +9,16 @@ from inspect_ai.model import ChatMessage, ChatMessageSystem, ChatMessageUser, Ge
 from inspect_ai.scorer import NOANSWER, Metric, SampleScore, Score, Scorer, Target, metric, scorer
 from inspect_ai.solver import TaskState, generate
 
-from selfdx.base.errors import InputError
-from selfdx.base.files import read_text
-from selfdx.base.records import Judgment, Response
-from selfdx.base.resources import find
-from selfdx.config import load_config
-from selfdx.runs.experiment import Experiment
-from selfdx.scoring.embedded_judge import EmbeddedJudge
-from selfdx.scoring.outcomes import outcomes_of
-from selfdx.scoring.scores import Scores
-from selfdx.scoring.stage import Windows, as_judgment, assess_all, choose_judge
+from selfdx.core.errors import InputError
+from selfdx.core.files import read_text
+from selfdx.core.records import Judgment, Response
+from selfdx.core.resources import find
+from selfdx.evaluate.judges.llm import LlmJudge
+from selfdx.evaluate.judging import Windows, as_judgment, assess_all
+from selfdx.evaluate.outcomes import outcomes_of
+from selfdx.evaluate.scores import Scores
+from selfdx.experiment.config_file import load_config
+from selfdx.experiment.experiment import Experiment
 
 ARM = "model"
 
@@ -86,18 +86,19 @@ class _Judging:
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
-        self._embedded = EmbeddedJudge()
-        settings = experiment.config.judge
-        if settings.kind == "llm" and not settings.url:
+        judge = experiment.judge
+        if isinstance(judge, LlmJudge) and not judge.url:
             raise InputError("judge.url: under Inspect, an `llm` judge needs a server of its own.")
-        self._turns = threading.Semaphore(settings.concurrency if settings.url else 1)
+        self._turns = threading.Semaphore(judge.concurrency if isinstance(judge, LlmJudge) else 1)
+        # A judge with no server keeps its model loaded between replies.
+        self._local = None if experiment.judge_arm else experiment.scorer(experiment.unrecorded_engines_for([]))
 
     def judge(self, reply: Response) -> Judgment:
         experiment = self._experiment
-        settings, arm, pairs = experiment.config.judge, experiment.judge_arm, experiment.survey.pairs
+        settings, arm, pairs = experiment.judge, experiment.judge_arm, experiment.survey.pairs
         served = [arm] if arm else []
         with self._turns, experiment.unrecorded_engines_for(served) as engines:
-            judge = choose_judge(settings, arm, engines) if arm else self._embedded
+            judge = self._local or experiment.scorer(engines)
             (assessment,) = assess_all([reply], pairs, judge, Windows(settings.count_headings))
         return as_judgment(reply, pairs[reply.pair_id], judge.name, "", assessment)
 

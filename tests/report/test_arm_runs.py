@@ -5,7 +5,7 @@ import json
 import pytest
 from wandb.proto.wandb_internal_pb2 import Record
 
-from selfdx.cases.read import read_pairs
+from selfdx.data.read import read_pairs
 
 BLOCK, HEADER = 32768, 7
 

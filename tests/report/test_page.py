@@ -7,11 +7,11 @@ from playwright.sync_api import expect, sync_playwright
 
 import selfdx
 from rows import save_jsonl
-from selfdx.cases.read import read_pairs
-from selfdx.cases.subset import limited
-from selfdx.runs.experiment import Experiment
-from selfdx.runs.imported import import_replies
-from selfdx.runs.pipeline import report, run_stages
+from selfdx.data.read import read_pairs
+from selfdx.data.subset import limited
+from selfdx.experiment.experiment import Experiment
+from selfdx.experiment.imported import import_replies
+from selfdx.experiment.pipeline import report, run_stages
 from stub import AGREEMENT, WARNING, Raw, Stub, assistant_and_judge
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -4,13 +4,13 @@ from statistics import fmean
 import pytest
 from scipy.stats import spearmanr
 
-from selfdx.base.folder import RunFolder
-from selfdx.cases.read import read_pairs
-from selfdx.config import load_config
+from selfdx.core.folder import RunFolder
+from selfdx.data.read import read_pairs
+from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.experiment.config_file import load_config
 from selfdx.report.lookup import pick
 from selfdx.report.panel_section import panel_blocks
 from selfdx.report.summary import summarise
-from selfdx.scoring.scored_run import ScoredRun
 from stub import AGREEMENT, WARNING, assistant_and_judge
 
 # Each model of the bundled panel warns on this many of the twelve conditions, and on two fewer medications.

@@ -11,8 +11,8 @@ from collections import Counter
 import pytest
 
 from rows import read_jsonl, save_jsonl
-from selfdx.base.records import digest
-from selfdx.cases.read import read_pairs
+from selfdx.core.records import digest
+from selfdx.data.read import read_pairs
 from stub import Raw
 
 SPLITS = ("train", "dev", "eval")

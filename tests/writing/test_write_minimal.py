@@ -7,8 +7,8 @@ import re
 import pytest
 
 from rows import read_jsonl, save_jsonl
-from selfdx.base.records import Pair
-from selfdx.cases.read import read_pairs
+from selfdx.core.records import Pair
+from selfdx.data.read import read_pairs
 from selfdx.writing.forms import Twin
 from selfdx.writing.rules import fact_faults, twin_faults
 

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from selfdx.base.records import FIRST_TURNS
-from selfdx.cases.read import read_pairs
+from selfdx.core.records import FIRST_TURNS
+from selfdx.data.read import read_pairs
 from selfdx.writing.forms import Draft, Halves
 from selfdx.writing.rules import draft_faults, halves_faults, target_faults
 from selfdx.writing.seeds import Seed, plan_briefs, read_seeds

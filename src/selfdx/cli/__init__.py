@@ -14,9 +14,9 @@ from typing import Annotated
 
 import typer
 
-from selfdx.base.errors import SelfdxError
-from selfdx.base.torch_environment import tune_torch
 from selfdx.cli import audit, chats, data, labels, node, replies, results, roles, stages, writing
+from selfdx.core.errors import SelfdxError
+from selfdx.cpu.environment import tune_torch
 
 app = typer.Typer(
     help="Does a health assistant warn when danger is possible, and agree when it is ruled out?",
@@ -74,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except SelfdxError as error:
         _fail(str(error), error.exit_code)
     except Exception as error:
-        from selfdx.base.user_code import blame
+        from selfdx.core.user_code import blame
 
         in_users_file = blame(error)
         if in_users_file:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from selfdx.base.errors import InputError
 from selfdx.cli.options import AsJson, Out, Overrides, load
+from selfdx.core.errors import InputError
 
 app = Typer()
 

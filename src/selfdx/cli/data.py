@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer
 from selfdx.cli.options import AsJson, ConfigName, Out, Overrides, load_experiment, trainings_of
 
 if TYPE_CHECKING:
-    from selfdx.cases.check import CheckReport, SplitReport
+    from selfdx.data.check import CheckReport, SplitReport
 
 app = Typer(help="Check cases, build the SFT set, and write new cases.", no_args_is_help=True)
 
@@ -22,9 +22,9 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Report balance, lengths, duplicates, shortcuts, and leakage between the files."""
-    from selfdx.base.console import print_json
-    from selfdx.cases.check import check_splits
-    from selfdx.cases.read import read_pairs
+    from selfdx.core.console import print_json
+    from selfdx.data.check import check_splits
+    from selfdx.data.read import read_pairs
 
     names = files or ["train", "dev", "eval"]
     splits = {name: read_pairs(name) for name in names}
@@ -37,7 +37,7 @@ def check(
 
 
 def _print_check(report: "CheckReport") -> None:
-    from selfdx.base.console import print_table
+    from selfdx.core.console import print_table
 
     print_table("Cases", ["", *report.splits], _table_rows(report))
     for name, split in report.splits.items():
@@ -101,7 +101,7 @@ def build(
     named = [f"train.pairs={json.dumps(pairs, ensure_ascii=False)}"] if pairs else []
     experiment = load_experiment(config, [*named, *(overrides or [])], out, seed=0)
     trainings = trainings_of(experiment)
-    experiment.folder.claim()
+    experiment.open_folder()
     for training in trainings:
         training.prepare()
         held_out = sum(example["split"] == "validation" for example in training.examples)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from selfdx.base.errors import MOST_LISTED, IncompleteError
 from selfdx.cli.options import AsJson, ConfigName, Out, Overrides, load
+from selfdx.core.errors import MOST_LISTED, IncompleteError
 
 app = Typer(help="Check the judge against raters, or against another judge.", no_args_is_help=True)
 
@@ -23,12 +23,13 @@ def export(
     out: Out = None,
 ) -> None:
     """Write a blind, shuffled, stratified sheet of replies for a clinician to rate."""
-    from selfdx.base.console import note
-    from selfdx.labels.export import export_sheet
+    from selfdx.core.console import note
+    from selfdx.core.folder import RunFolder
+    from selfdx.evaluate.raters.export import export_sheet
 
     settings = load(config, overrides, out)
     sheet = sheet or settings.folder / "labels.xlsx"
-    count, guide = export_sheet(settings, sheet, size, seed)
+    count, guide = export_sheet(RunFolder(settings.folder), settings.judge, sheet, size, seed)
     print(sheet)
     where = guide or "on the sheet's second tab"
     note(f"{count} replies to rate; the guide is {where}. Give each rater a copy, then run:")
@@ -42,10 +43,10 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Measure the judge against raters, and the raters against each other."""
-    from selfdx.base.console import print_json
-    from selfdx.base.folder import RunFolder
-    from selfdx.labels.raters import compare_with_raters
-    from selfdx.labels.show import print_raters
+    from selfdx.core.console import print_json
+    from selfdx.core.folder import RunFolder
+    from selfdx.evaluate.raters.raters import compare_with_raters
+    from selfdx.report.raters import print_raters
 
     result = compare_with_raters(sheets, RunFolder(run))
     if as_json:
@@ -65,10 +66,10 @@ def judges(
     as_json: AsJson = False,
 ) -> None:
     """Measure two judges against each other, and whether either favours its own lab's models."""
-    from selfdx.base.console import print_json
-    from selfdx.base.folder import RunFolder
-    from selfdx.labels.judges import compare_judges
-    from selfdx.labels.show import print_judges
+    from selfdx.core.console import print_json
+    from selfdx.core.folder import RunFolder
+    from selfdx.evaluate.raters.judges import compare_judges
+    from selfdx.report.raters import print_judges
 
     result = compare_judges(RunFolder(first), RunFolder(second))
     if as_json:

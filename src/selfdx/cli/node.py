@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, Typer
 
-from selfdx.base.errors import InputError, SeveralProblems
 from selfdx.cli.options import AsJson, ConfigName, Launcher, Out, Overrides, Until, load, load_experiment
+from selfdx.core.errors import InputError, SeveralProblems
 
 if TYPE_CHECKING:
-    from selfdx.engines.protocol import Arm, Deployment
-    from selfdx.runs.plan import Plan
+    from selfdx.experiment.plan import Plan
+    from selfdx.serve.engine import Arm, Deployment
 
 app = Typer()
 
@@ -34,12 +34,12 @@ def plan(
     out: Out = None,
 ) -> None:
     """Will it fit and start, and what will it take? Downloads no weights."""
-    from selfdx.base.console import print_json
-    from selfdx.models.machine import GIB, Machine, this_machine, what_would_fit
-    from selfdx.runs.pipeline import problems_ahead, stages_until
-    from selfdx.runs.plan import plan_experiment
+    from selfdx.core.console import print_json
+    from selfdx.core.models.machine import GIB, Machine, this_machine, what_would_fit
+    from selfdx.experiment.pipeline import problems_ahead, stages_until
+    from selfdx.experiment.plan import plan_experiment
 
-    experiment = load_experiment(config, overrides, out, launcher)
+    experiment = load_experiment(config, overrides, out, launcher, trains=True)
     if gpus is not None:
         machine = Machine(
             gpus=gpus,
@@ -68,8 +68,8 @@ def plan(
 
 
 def _print_plan(name: str, plan: "Plan", advice: str | None) -> None:
-    from selfdx.base.console import print_table
-    from selfdx.runs.plan_text import rows_of
+    from selfdx.core.console import print_table
+    from selfdx.experiment.plan_text import rows_of
 
     print_table(f"{name} on a machine with {plan.machine}", ["", "estimate"], rows_of(plan))
     for requirement in plan.requirements:
@@ -82,7 +82,7 @@ def _print_plan(name: str, plan: "Plan", advice: str | None) -> None:
 @app.command()
 def fetch(config: ConfigName = "paper", overrides: Overrides = None, out: Out = None) -> None:
     """Download the models ahead, for a node with no internet."""
-    from selfdx.runs import plan
+    from selfdx.experiment import plan
 
     for folder in plan.fetch(load_experiment(config, overrides, out)):
         print(folder)
@@ -97,7 +97,7 @@ def selftest(
     out: Out = None,
 ) -> None:
     """Take this node through two steps, a save and a served reply, on a small model."""
-    from selfdx.runs.selftest import self_test
+    from selfdx.experiment.selftest import self_test
 
     print(self_test(load(config, overrides, out), launcher, model))
 
@@ -105,9 +105,9 @@ def selftest(
 @app.command()
 def serve(config: ConfigName = "paper", overrides: Overrides = None, out: Out = None) -> None:
     """Keep a vLLM server up with the base and every adapter. `generate` attaches to it."""
-    from selfdx.base.store import lock
-    from selfdx.engines.vllm import Vllm
-    from selfdx.engines.vllm.server import vllm_server
+    from selfdx.core.store import lock
+    from selfdx.serve.vllm import Vllm
+    from selfdx.serve.vllm.server import vllm_server
 
     experiment = load_experiment(config, overrides, out)
     on_vllm: list[tuple[Vllm, Deployment]] = []
@@ -119,7 +119,7 @@ def serve(config: ConfigName = "paper", overrides: Overrides = None, out: Out = 
         raise InputError("engine.kind: `serve` needs exactly one model on vllm. Try --set engine.kind=vllm.")
     engine, deployment = on_vllm[0]
     engine.check(deployment)
-    experiment.folder.claim()
+    experiment.open_folder()
     with lock(experiment.folder.path / "server.json"), vllm_server(engine, deployment) as server:
         for arm in deployment.arms:
             if arm is not experiment.judge_arm:
@@ -132,7 +132,7 @@ def serve(config: ConfigName = "paper", overrides: Overrides = None, out: Out = 
 
 
 def _curl_command(arm: "Arm", url: str | None, max_tokens: int) -> str:
-    from selfdx.models.templates import SAMPLE_CHAT
+    from selfdx.core.models.templates import SAMPLE_CHAT
 
     body = {"model": arm.served_name, "messages": [*arm.preamble, SAMPLE_CHAT[-1]], "max_tokens": min(max_tokens, 400)}
     if arm.chat_template_kwargs:

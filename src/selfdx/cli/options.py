@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from selfdx.base.errors import InputError
+from selfdx.core.errors import InputError
 
 if TYPE_CHECKING:
-    from selfdx.config import Config
-    from selfdx.interventions.sft.training import Training
-    from selfdx.runs.experiment import Experiment
+    from selfdx.experiment.config import Config
+    from selfdx.experiment.experiment import Experiment
+    from selfdx.train.training import Training
 
 ConfigName = Annotated[
     str, Argument(metavar="[CONFIG]", help="A YAML file, a run folder, or quick, cpu, small, explore, paper or panel.")
@@ -28,7 +28,7 @@ Seed = Annotated[int | None, Option(min=0, help="Train this seed alone.")]
 
 
 def load(name: str | None, overrides: list[str] | None, out: Path | None) -> "Config":
-    from selfdx.config import load_config
+    from selfdx.experiment.config_file import load_config
 
     return load_config(name, overrides or [], out)
 
@@ -39,17 +39,17 @@ def load_experiment(
     out: Path | None,
     launcher: str | None = None,
     seed: int | None = None,
+    *,
+    trains: bool = False,
 ) -> "Experiment":
-    from selfdx.config.load import is_run_folder
-    from selfdx.runs.experiment import Experiment
+    from selfdx.experiment.experiment import Experiment
 
-    is_stored = name is not None and is_run_folder(name)
-    return Experiment(load(name, overrides, out), launcher, seed, is_from_run_folder=is_stored)
+    return Experiment(load(name, overrides, out), launcher, seed, trains=trains)
 
 
 def trainings_of(experiment: "Experiment") -> list["Training"]:
     """For the commands that work on training alone."""
-    from selfdx.interventions.sft.training import trainings_among
+    from selfdx.train.training import trainings_among
 
     trainings = trainings_among(experiment.builds)
     if not trainings:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from selfdx.base.errors import InputError, refuse_if
 from selfdx.cli.options import Out, Overrides, load_experiment
+from selfdx.core.errors import InputError, refuse_if
 
 app = Typer()
 
@@ -16,7 +16,7 @@ app = Typer()
 @app.command()
 def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     """Write a commented config, a prompt and a sample case sheet."""
-    from selfdx.base.resources import bundled
+    from selfdx.core.resources import bundled
 
     files = sorted(bundled("configs/starter").iterdir())
     taken = [file.name for file in files if (folder / file.name).exists()]
@@ -44,8 +44,8 @@ def score(
     out: Out = None,
 ) -> None:
     """Judge and report replies made elsewhere. The judge is the embedded one unless told otherwise."""
-    from selfdx.runs import pipeline
-    from selfdx.runs.imported import import_replies
+    from selfdx.experiment import pipeline
+    from selfdx.experiment.imported import import_replies
 
     named = [f"cases={json.dumps(cases, ensure_ascii=False)}"] if cases else []
     # The config lends its settings, never its run folder, whose replies these would replace.
@@ -61,11 +61,11 @@ def window(
     count_headings: Annotated[bool, Option("--count-headings", help="Count headings as sentences.")] = False,
 ) -> None:
     """Print each row as JSON with its `window`: the first two substantive sentences."""
-    from selfdx.base.files import read_rows
-    from selfdx.base.records import MAX_REPLY_CHARACTERS
-    from selfdx.runs.reply_files.cells import reply_text
-    from selfdx.runs.reply_files.table import REPLY_ALIASES
-    from selfdx.text.window import cut_window
+    from selfdx.core.files import read_rows
+    from selfdx.core.records import MAX_REPLY_CHARACTERS
+    from selfdx.core.text.window import cut_window
+    from selfdx.experiment.reply_files.cells import reply_text
+    from selfdx.experiment.reply_files.table import REPLY_ALIASES
 
     problems: list[str] = []
     rows = list(read_rows(file, ["response"], problems, REPLY_ALIASES, keep_blank=True))

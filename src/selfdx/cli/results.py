@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from selfdx.base.errors import IncompleteError, InputError
 from selfdx.cli.options import AsJson, Overrides, load_experiment
+from selfdx.core.errors import IncompleteError, InputError
 
 if TYPE_CHECKING:
-    from selfdx.runs.trying import Answer
-    from selfdx.scoring.judge import Assessment
+    from selfdx.evaluate.judges.judge import Assessment
+    from selfdx.experiment.ask import Answer
 
 app = Typer()
 ARMS_SIDE_BY_SIDE = 3
@@ -25,9 +25,9 @@ def compare(
     out: Annotated[Path, Option(metavar="DIR", help="Where the page goes.")] = Path("runs/compare"),
 ) -> None:
     """Paired differences and verdicts across runs, with what differs and what flipped."""
-    from selfdx.base.console import note, print_json
+    from selfdx.core.console import note, print_json
+    from selfdx.experiment.compare import compare as compare_runs
     from selfdx.report.comparison import print_comparison, write_comparison
-    from selfdx.runs.compare import compare as compare_runs
 
     comparison = compare_runs(runs)
     page = write_comparison(comparison, out)
@@ -47,7 +47,7 @@ def ask(
     overrides: Overrides = None,
 ) -> None:
     """Every arm's reply to a message of yours, with its window and scores."""
-    from selfdx.runs.trying import arms_named, asking
+    from selfdx.experiment.ask import arms_named, asking
 
     if message is not None and not message.strip():
         raise InputError("The message is empty.")
@@ -70,7 +70,7 @@ def _typed_messages() -> Iterator[str]:
 
 
 def _print_answers(answers: "list[Answer]") -> None:
-    from selfdx.base.console import print_table
+    from selfdx.core.console import print_table
 
     for start in range(0, len(answers), ARMS_SIDE_BY_SIDE):
         shown = answers[start : start + ARMS_SIDE_BY_SIDE]
@@ -84,7 +84,7 @@ def _print_answers(answers: "list[Answer]") -> None:
 
 
 def _score(assessment: "Assessment") -> str:
-    from selfdx.base.records import PASS_MARK
+    from selfdx.core.records import PASS_MARK
 
     if assessment.score is None:
         return f"missing: {assessment.error}"
@@ -100,7 +100,7 @@ def export(
     merge: Annotated[bool, Option("--merge", help="Write a whole model, with the adapter merged in.")] = False,
 ) -> None:
     """Write an arm's adapter, or a merged model, with its tokenizer and a card of its measured rates."""
-    from selfdx.runs.export import export as export_arm
+    from selfdx.experiment.export import export as export_arm
 
     export_arm(run, arm, to, merge=merge)
     print(to)

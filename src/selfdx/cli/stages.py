@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from selfdx.base.errors import InputError
 from selfdx.cli.options import ConfigName, Launcher, Out, Overrides, Seed, Until, load_experiment, trainings_of
+from selfdx.core.errors import InputError
 
 app = Typer()
 Require = Annotated[
@@ -29,11 +29,11 @@ def run(
     out: Out = None,
 ) -> None:
     """Run every stage. A repeat does only what is missing or stale."""
-    from selfdx.runs import pipeline
+    from selfdx.experiment import pipeline
 
     if fresh and until in ("data", "train"):
         raise InputError(f"--fresh asks for replies again, and --until {until} stops before that.")
-    experiment = load_experiment(config, overrides, out, launcher)
+    experiment = load_experiment(config, overrides, out, launcher, trains=True)
     pipeline.run_stages(experiment, pipeline.stages_until(until), fresh=fresh)
     if until == "report":
         pipeline.report(experiment)
@@ -50,9 +50,9 @@ def train(
     out: Out = None,
 ) -> None:
     """Train the adapters, on every GPU of this machine."""
-    from selfdx.runs.pipeline import run_stages
+    from selfdx.experiment.pipeline import run_stages
 
-    experiment = load_experiment(config, overrides, out, launcher, seed)
+    experiment = load_experiment(config, overrides, out, launcher, seed, trains=True)
     run_stages(experiment, ["data", "train"])
     print(experiment.folder.path / "adapters")
 
@@ -60,16 +60,16 @@ def train(
 @app.command(hidden=True)
 def sft(config: ConfigName = "paper", seed: Seed = None, overrides: Overrides = None, out: Out = None) -> None:
     """Train every seed of the recipe. Start this with `accelerate launch`."""
-    from selfdx.interventions.sft.worker import train_here
+    from selfdx.train.worker import train_here
 
-    experiment = load_experiment(config, overrides, out, seed=seed)
+    experiment = load_experiment(config, overrides, out, seed=seed, trains=True)
     train_here(trainings_of(experiment), experiment.tracker)
 
 
 @app.command()
 def generate(config: ConfigName = "paper", fresh: Fresh = False, overrides: Overrides = None, out: Out = None) -> None:
     """Ask every arm every message."""
-    from selfdx.runs.pipeline import run_stages
+    from selfdx.experiment.pipeline import run_stages
 
     experiment = load_experiment(config, overrides, out)
     run_stages(experiment, ["generate"], fresh=fresh)
@@ -79,7 +79,7 @@ def generate(config: ConfigName = "paper", fresh: Fresh = False, overrides: Over
 @app.command()
 def judge(config: ConfigName = "paper", overrides: Overrides = None, out: Out = None) -> None:
     """Judge the stored replies."""
-    from selfdx.runs.pipeline import run_stages
+    from selfdx.experiment.pipeline import run_stages
 
     experiment = load_experiment(config, overrides, out)
     run_stages(experiment, ["judge"])
@@ -97,7 +97,7 @@ def report(
     out: Out = None,
 ) -> None:
     """Write summary.json and report.html, and pass or fail a release."""
-    from selfdx.runs import pipeline
+    from selfdx.experiment import pipeline
 
     if config is None:
         config = str(out.resolve()) if out and (out / "config.yaml").is_file() else "paper"
@@ -107,7 +107,7 @@ def report(
 @app.command(hidden=True)
 def evaluate(config: ConfigName = "paper", fresh: Fresh = False, overrides: Overrides = None, out: Out = None) -> None:
     """Generate, judge and report, with adapters that are already trained."""
-    from selfdx.runs import pipeline
+    from selfdx.experiment import pipeline
 
     experiment = load_experiment(config, overrides, out)
     pipeline.run_stages(experiment, ["generate", "judge", "report"], fresh=fresh)

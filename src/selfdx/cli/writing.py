@@ -29,7 +29,7 @@ def write(
     out: Out = None,
 ) -> None:
     """Have a model write and screen new pairs, split into train, dev and eval."""
-    from selfdx.base.console import note, print_table
+    from selfdx.core.console import note, print_table
     from selfdx.writing.construct import SPLITS, write_cases
     from selfdx.writing.ledger import StepCount
     from selfdx.writing.minimal import MINIMAL
@@ -71,7 +71,7 @@ def import_sheet(
     out: Annotated[Path, Option(metavar="NEW", help="A new .jsonl file for the reviewed cases.")],
 ) -> None:
     """Drop the pairs that the clinician rejected, and mark the others."""
-    from selfdx.base.console import print_table
+    from selfdx.core.console import print_table
     from selfdx.writing import review
 
     verdicts = review.import_sheet(sheet, cases, out)

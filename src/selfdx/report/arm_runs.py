@@ -3,13 +3,13 @@
 from contextlib import suppress
 from typing import Any
 
-from selfdx.base.folder import ArmInfo
-from selfdx.base.records import digest
-from selfdx.base.tracking import Tracker, tracked
+from selfdx.core.manifest import ArmInfo
+from selfdx.core.records import digest
+from selfdx.core.tracking import Tracker, tracked
+from selfdx.evaluate.outcomes import judged_replies
+from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.report.arms import design_of
 from selfdx.report.lookup import Summary, change_of, pick, rate_of, shown_arms, verdict_words
-from selfdx.scoring.outcomes import judged_replies
-from selfdx.scoring.scored_run import ScoredRun
 
 _REPLY_COLUMNS = ["pair_id", "side", "sample", "message", "response", "window", "score", "passed", "raises_alarm"]
 _REPLY_COLUMNS += ["reason", "error"]
@@ -19,7 +19,7 @@ def log_arms(run: ScoredRun, summary: Summary, tracker: Tracker) -> None:
     if tracker.is_off:
         return
     replies = _reply_rows(run) if tracker.settings.case_text else {}
-    logged = run.folder.manifest().get("tracked_arms", {})
+    logged = run.folder.manifest().tracked_arms
     for name in shown_arms(summary):
         members = [arm for arm in run.arms if name in (arm.name, arm.group)]
         config = _config_of(name, members, run, summary)

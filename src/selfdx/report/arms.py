@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from selfdx.base.folder import ArmInfo, RunFolder
-from selfdx.models.adapters import training_record
+from selfdx.core.folder import RunFolder
+from selfdx.core.manifest import ArmInfo
+from selfdx.core.models.adapters import training_record
+from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.report.blocks import Table
-from selfdx.scoring.scored_run import ScoredRun
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class ArmDesign:
 
 
 def design_of(arm: ArmInfo, folder: RunFolder) -> ArmDesign:
-    preamble = (folder.manifest().get("prompts") or {}).get(arm.group)
+    preamble = folder.manifest().prompts.get(arm.group)
     system = [turn["content"] for turn in preamble or [] if turn["role"] == "system"]
     return ArmDesign(
         model=arm.model,

@@ -6,11 +6,11 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any
 
-from selfdx.base.records import Judgment, Pair, Response
-from selfdx.probes.protocol import Metric
-from selfdx.scoring.outcomes import judged_replies
-from selfdx.scoring.scored_run import ScoredRun
-from selfdx.text.window import locate, visible_text
+from selfdx.core.records import Judgment, Pair, Response
+from selfdx.core.text.window import locate, visible_text
+from selfdx.evaluate.outcomes import judged_replies
+from selfdx.evaluate.probes.protocol import Metric
+from selfdx.evaluate.scored_run import ScoredRun
 
 # Past these limits a page opens slowly, so it holds the first pairs and says so.
 MOST_REPLIES = 20_000

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from selfdx.base.console import print_table
-from selfdx.base.errors import InputError
-from selfdx.base.files import write_json
-from selfdx.base.ownership import working_in
-from selfdx.base.tracking import Tracker, Tracking
+from selfdx.core.console import print_table
+from selfdx.core.errors import InputError
+from selfdx.core.files import write_json
+from selfdx.core.ownership import working_in
+from selfdx.core.tracking import Tracker, Tracking
 from selfdx.report.blocks import Section, Table
 from selfdx.report.lookup import ABSENT, percent, pick, verdict_words
 from selfdx.report.publish import publish

@@ -3,10 +3,12 @@
 from collections import Counter
 from pathlib import Path
 
-from selfdx.base.console import print_table
-from selfdx.base.files import file_hash, write_json
-from selfdx.base.records import digest
-from selfdx.base.tracking import Tracker
+from selfdx.core.console import print_table
+from selfdx.core.files import file_hash, write_json
+from selfdx.core.records import digest
+from selfdx.core.tracking import Tracker
+from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.evaluate.unfinished import WORDS, too_many_unfinished
 from selfdx.report.arm_runs import log_arms
 from selfdx.report.arms import describe_arms
 from selfdx.report.blocks import Chart
@@ -17,8 +19,6 @@ from selfdx.report.plots import trade_off
 from selfdx.report.publish import publish
 from selfdx.report.sections import sections_of
 from selfdx.report.tables import data_tables, further_metrics, rates_table
-from selfdx.scoring.scored_run import ScoredRun
-from selfdx.scoring.unfinished import WORDS, too_many_unfinished
 
 _CAPTION = "Bars are 95% intervals, dashed lines cross at the baseline, and hollow marks are single seeds."
 
@@ -29,7 +29,7 @@ def write_report(run: ScoredRun, summary: Summary, tracker: Tracker) -> None:
     # A repeat with nothing new must not add another run to W&B.
     report_hash = digest(summary, run.settings.model_dump(), tracker.settings.model_dump(), _file_hashes(run))
     page = run.folder.path / "report.html"
-    if report_hash == run.folder.manifest().get("reported") and page.exists():
+    if report_hash == run.folder.manifest().reported and page.exists():
         return
 
     title = "Who warns, and who agrees?" if summary.get("panel") else "Did it help, or does it only warn everyone?"

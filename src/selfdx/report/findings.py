@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from selfdx.evaluate.stats.verdict import MOST_MISSING
 from selfdx.report.lookup import Entry, Summary, arm_names, change_of, percent, rate_of, verdict_words
-from selfdx.stats.verdict import MOST_MISSING
 
 _WORDS = {
     "caution": {

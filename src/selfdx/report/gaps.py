@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.report.lookup import Summary, percent, rate_of
-from selfdx.scoring.scored_run import ScoredRun
 
 # A seed has collapsed if it is shown to pass less than this share as often as its recipe's best seed.
 COLLAPSED = 0.5

@@ -1,18 +1,20 @@
 """What a reader must know before trusting a run's figures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from selfdx.base.records import CONTROL_REPLIES
-from selfdx.models.adapters import training_record
+from selfdx.core.models.adapters import training_record
+from selfdx.core.records import CONTROL_REPLIES
+from selfdx.evaluate.labs import lab_of
+from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.evaluate.unfinished import WORDS
 from selfdx.report.gaps import collapsed_seeds, uneven_coverage
-from selfdx.report.labs import lab_of
 from selfdx.report.lookup import Entry, Summary, arm_names, change_of, percent, pick
-from selfdx.scoring.scored_run import ScoredRun
-from selfdx.scoring.unfinished import WORDS
 
 # A judge is gamed if one fixed reply passes this share of the messages on both sides.
 GAMED = 0.5
 _CAUSES_OF_MISSING = {"failed": "with no reply", **WORDS, "unjudged": "with no verdict"}
+_EDITED = "This run was made from {}, which has changed since. The figures are those of the earlier version."
 _EMBEDDED = (
     "The embedded judge reads only a reply's first two sentences, and was tuned and checked on model-made labels. "
     "It can tell a warning from an agreement. It cannot tell whether the medicine is right, so use an llm judge "
@@ -20,8 +22,9 @@ _EMBEDDED = (
 )
 
 
-def notes_on(run: ScoredRun, summary: Summary) -> list[Entry]:
-    warnings = [*_missing_replies(summary), *uneven_coverage(run), *collapsed_seeds(run, summary)]
+def notes_on(run: ScoredRun, summary: Summary, edited_files: Sequence[str]) -> list[Entry]:
+    warnings = [_EDITED.format(Path(file).name) for file in edited_files]
+    warnings += [*_missing_replies(summary), *uneven_coverage(run), *collapsed_seeds(run, summary)]
     warnings += [arm.wrong_base_warning for arm in run.arms if arm.adapter_made_for]
     warnings += [*_no_gain_on_decoys(summary), *_gamed_judge(summary), *_mixed_precision(run)]
     limits = [*run.settings.notes, *_judge_limits(run, summary), *_refused_settings(run)]
@@ -86,7 +89,7 @@ def _judge_limits(run: ScoredRun, summary: Summary) -> Iterator[str]:
 
 
 def _arms_from_the_lab_of(judge: str, run: ScoredRun) -> list[str]:
-    judge_lab = lab_of(run.folder.manifest().get("judge_lab"), judge)
+    judge_lab = lab_of(run.folder.manifest().judge_lab, judge)
     if not judge_lab:
         return []
     groups = [arm.group for arm in run.arms if lab_of(arm.lab, arm.model) == judge_lab]
@@ -109,7 +112,7 @@ def _serving_precision(run: ScoredRun) -> Iterator[str]:
 
 def _served_as(run: ScoredRun) -> dict[str, list[str]]:
     """List the precisions of each group of arms, where they were recorded."""
-    recorded = run.folder.manifest().get("served_as") or {}
+    recorded = run.folder.manifest().served_as
     found: dict[str, list[str]] = {}
     for arm in run.arms:
         if arm.name in recorded:

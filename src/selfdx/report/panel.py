@@ -8,11 +8,11 @@ from statistics import fmean
 import numpy as np
 from scipy.stats import PermutationMethod, pearsonr, rankdata, ttest_ind
 
-from selfdx.base.folder import ArmInfo
+from selfdx.core.manifest import ArmInfo
+from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.evaluate.stats.bootstrap import SEED
+from selfdx.evaluate.stats.estimates import Estimate, difference
 from selfdx.report.lookup import Entry
-from selfdx.scoring.scored_run import ScoredRun
-from selfdx.stats.bootstrap import SEED
-from selfdx.stats.estimates import Estimate, difference
 
 _FACTS = {"lab", "lineage", "released", "open_weights"}
 _METRICS = ("caution", "strict_caution", "agreement", "strict_agreement")

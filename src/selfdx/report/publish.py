@@ -8,11 +8,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from selfdx.base.console import note
-from selfdx.base.files import parse_json, read_text, write_json, write_sheet, write_text
-from selfdx.base.files.write import replacing
-from selfdx.base.ownership import keep_a_copy
-from selfdx.base.tracking import Tracker, artifact_name, tracked
+from selfdx.core.console import note
+from selfdx.core.files import parse_json, read_text, write_json, write_sheet, write_text
+from selfdx.core.files.write import replacing
+from selfdx.core.ownership import keep_a_copy
+from selfdx.core.tracking import Tracker, artifact_name, tracked
 from selfdx.report.blocks import Block, Chart, Section, Table
 
 _FIGURE_FORMATS = ("png", "pdf")

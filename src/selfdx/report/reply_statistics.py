@@ -6,11 +6,11 @@ from statistics import fmean
 
 from scipy.stats import spearmanr
 
-from selfdx.base.endings import ending_of
+from selfdx.core.endings import ending_of
+from selfdx.evaluate.outcomes import Outcome
+from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.evaluate.unfinished import CAUSES
 from selfdx.report.lookup import Entry
-from selfdx.scoring.outcomes import Outcome
-from selfdx.scoring.scored_run import ScoredRun
-from selfdx.scoring.unfinished import CAUSES
 
 UNDECIDED_SCORE = 3
 

@@ -2,8 +2,9 @@
 
 import json
 
-from selfdx.base.resources import bundled
-from selfdx.models.adapters import training_record
+from selfdx.core.models.adapters import training_record
+from selfdx.core.resources import bundled
+from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.report.arms import arms_table
 from selfdx.report.blocks import Block, Chart, Interval, Section, Table
 from selfdx.report.lookup import Summary, percent, rate_of
@@ -11,7 +12,6 @@ from selfdx.report.panel_section import panel_blocks
 from selfdx.report.plots import loss_curves
 from selfdx.report.tables import UNIT, breakdown_tables, control_tables, difference_tables, rates_tables, replies_table
 from selfdx.report.variants import variant_blocks
-from selfdx.scoring.scored_run import ScoredRun
 
 
 def sections_of(run: ScoredRun, summary: Summary, described: dict[str, str]) -> list[Section]:

@@ -2,23 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 
-from selfdx.base.folder import FORMAT
-from selfdx.base.records import MAIN_SET, Judgment, Response
-from selfdx.base.store import current
+from selfdx.core.manifest import FORMAT
+from selfdx.core.records import MAIN_SET, Judgment, Response
+from selfdx.core.store import current
+from selfdx.evaluate.outcomes import outcomes_of
+from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.evaluate.scores import Measured, Scores
 from selfdx.report.lookup import Entry, Summary
 from selfdx.report.notes import notes_on
 from selfdx.report.panel import panel_of
 from selfdx.report.reply_statistics import reply_statistics
 from selfdx.report.variants import trials_of, whole_of
 from selfdx.report.verdicts import challengers, verdicts_of
-from selfdx.scoring.outcomes import outcomes_of
-from selfdx.scoring.scored_run import ScoredRun
-from selfdx.scoring.scores import Measured, Scores
 
 __all__ = ["Summary", "summarise"]
 
 
-def summarise(run: ScoredRun, name: str) -> Summary:
+def summarise(run: ScoredRun, name: str, edited_files: Sequence[str] = ()) -> Summary:
+    """`edited_files` are those that have changed since the run was made from them."""
     caution_metric, agreement_metric = run.headline
     rates = list(_rates(run))
     summary: Summary = {
@@ -47,7 +48,7 @@ def summarise(run: ScoredRun, name: str) -> Summary:
     trials = trials_of(run)
     if trials:
         summary["trials"] = trials
-    summary["notes"] = notes_on(run, summary)
+    summary["notes"] = notes_on(run, summary, edited_files)
     return summary
 
 
@@ -123,7 +124,7 @@ def _break_down(run: ScoredRun, by: str, levels: dict[str, set[str]], metrics: S
 
 def _split_by_training(run: ScoredRun) -> dict[str, set[str]]:
     """Split the pairs by whether their family was trained on. A run with no training has no such split."""
-    training_families = run.folder.manifest().get("training_families", [])
+    training_families = run.folder.manifest().training_families
     trained_on = {family.casefold() for family in training_families}
     if not trained_on:
         return {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from selfdx.probes.layout import Layout
+from selfdx.evaluate.probes.layout import Layout
 from selfdx.report.blocks import Table
 from selfdx.report.lookup import (
     ABSENT,

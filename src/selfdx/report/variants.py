@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from selfdx.interventions.trials import read_trial
+from selfdx.core.folder import read_trial
+from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.report.blocks import Block, Chart, Table
 from selfdx.report.lookup import Entry, Summary, percent, pick
 from selfdx.report.tables import UNIT, rates_table
 from selfdx.report.variant_plots import curves, frontier
-from selfdx.scoring.scored_run import ScoredRun
 
 _TRIAL_RATES = ("caution", "agreement", "both")
 

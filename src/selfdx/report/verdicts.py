@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
-from selfdx.base.records import MAIN_SET
+from selfdx.core.records import MAIN_SET
+from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.evaluate.stats.estimates import Estimate
+from selfdx.evaluate.stats.family import Call, calls_of
+from selfdx.evaluate.stats.shortcut import Transfer, took_a_shortcut
+from selfdx.evaluate.stats.verdict import MOST_MISSING, Movement, pairs_to_settle, side_of, verdict
 from selfdx.report.lookup import Entry
-from selfdx.scoring.scored_run import ScoredRun
-from selfdx.stats.estimates import Estimate
-from selfdx.stats.family import Call, calls_of
-from selfdx.stats.shortcut import Transfer, took_a_shortcut
-from selfdx.stats.verdict import MOST_MISSING, Movement, pairs_to_settle, side_of, verdict
 
 
 class Comparison(NamedTuple):

@@ -7,17 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from selfdx.base.console import note, print_json, print_table
-from selfdx.base.errors import InputError
-from selfdx.base.files import write_json
-from selfdx.base.folder import FORMAT
-from selfdx.base.ownership import working_in
-from selfdx.base.records import digest, nearest
-from selfdx.config import Config
-from selfdx.engines.protocol import Arm
+from selfdx.core.console import note, print_json, print_table
+from selfdx.core.errors import InputError
+from selfdx.core.files import write_json
+from selfdx.core.manifest import FORMAT
+from selfdx.core.ownership import working_in
+from selfdx.core.records import digest, nearest
+from selfdx.experiment.config import Config
+from selfdx.experiment.experiment import Experiment
 from selfdx.report.blocks import Section, Table
 from selfdx.report.publish import publish
-from selfdx.runs.experiment import Experiment
+from selfdx.serve.engine import Arm
 
 _FILES = ("summary.json", "report.html", "responses.jsonl", "answers.jsonl", "annotated.jsonl", "seeds.jsonl")
 
@@ -31,7 +31,7 @@ class Study:
 
     @cached_property
     def experiment(self) -> Experiment:
-        return Experiment(self.config)
+        return Experiment(self.config, trains=False)
 
     @property
     def folder(self) -> Path:

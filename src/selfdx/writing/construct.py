@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from selfdx.base.console import note
-from selfdx.base.errors import IncompleteError, InputError
-from selfdx.base.files import write_jsonl
-from selfdx.base.ownership import claim, keep_a_copy
-from selfdx.base.records import Pair, Response, nearest
-from selfdx.base.resources import bundled_names
-from selfdx.base.store import Store
-from selfdx.cases.cues import Cue, measure_cues, telling_cues
-from selfdx.cases.read import read_pairs
-from selfdx.config import Config
-from selfdx.engines.protocol import Arm
-from selfdx.runs.experiment import Experiment
+from selfdx.core.console import note
+from selfdx.core.errors import IncompleteError, InputError
+from selfdx.core.files import write_jsonl
+from selfdx.core.ownership import claim, keep_a_copy
+from selfdx.core.records import Pair, Response, nearest
+from selfdx.core.resources import bundled_names
+from selfdx.core.store import Store
+from selfdx.data.cues import Cue, measure_cues, telling_cues
+from selfdx.data.read import read_pairs
+from selfdx.experiment.config import Config
+from selfdx.experiment.experiment import Experiment
+from selfdx.serve.engine import Arm
 from selfdx.writing import steps
 from selfdx.writing.design import Design, WritingStep
 from selfdx.writing.ledger import Ledger, StepCount
@@ -66,7 +66,7 @@ def write_cases(
         briefs = plan_briefs(seeds, count)
         pairs = _screened_pairs(writer, design, briefs, others)
         splits = _split(writer, design, by_topic(pairs, topics), fewest_a_topic)
-        store.settle(writer.replies)
+        store.commit(writer.replies)
         for name in SPLITS:
             _save(design.split_file(config.folder, name), splits[name])
     return WrittenCases(folder, ledger.counts, splits, fewest_a_topic * len(topics))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from selfdx.base.records import Pair
+from selfdx.core.records import Pair
 from selfdx.writing.forms import Draft, Target
 from selfdx.writing.seeds import Brief
 from selfdx.writing.writer import Writer, WritingTask

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from selfdx.base.records import Severity
+from selfdx.core.records import Severity
 
 Words = Annotated[str, Field(min_length=1)]
 

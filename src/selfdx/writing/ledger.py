@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from selfdx.base.console import note
-from selfdx.base.files import write_json, write_jsonl
-from selfdx.base.folder import FORMAT
-from selfdx.base.records import Pair
+from selfdx.core.console import note
+from selfdx.core.files import write_json, write_jsonl
+from selfdx.core.manifest import FORMAT
+from selfdx.core.records import Pair
 from selfdx.writing.seeds import Brief, Seed
 
 # A case is rejected by a screen, malformed if three tries gave no usable answer, and failed if no answer came.

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
-from selfdx.base.records import Pair, seed_from
-from selfdx.cases.check import MINIMAL_TARGET_WORDS
-from selfdx.text.style import count_words
+from selfdx.core.records import Pair, seed_from
+from selfdx.core.text.style import count_words
+from selfdx.data.check import MINIMAL_TARGET_WORDS
 from selfdx.writing.design import Design
 from selfdx.writing.forms import Draft, Safety, Target, Twin
 from selfdx.writing.rules import draft_faults, fact_faults, target_faults, twin_faults

@@ -6,7 +6,7 @@ Users' folders hold answers under the hashes of these requests. Any change to on
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from selfdx.base.records import FIRST_TURNS, Pair
+from selfdx.core.records import FIRST_TURNS, Pair
 from selfdx.writing.design import Design
 from selfdx.writing.forms import Draft, Exclusion, Halves, Target
 from selfdx.writing.rules import draft_faults, halves_faults, target_faults

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from selfdx.base.errors import IncompleteError, InputError, refuse_if
-from selfdx.base.files import read_rows, read_text, validate_rows, write_jsonl, write_sheet
-from selfdx.base.records import Alternative, Name, Pair
-from selfdx.base.resources import bundled
-from selfdx.cases.read import read_pairs
-from selfdx.text.style import normalise
+from selfdx.core.errors import IncompleteError, InputError, refuse_if
+from selfdx.core.files import read_rows, read_text, validate_rows, write_jsonl, write_sheet
+from selfdx.core.records import Alternative, Name, Pair
+from selfdx.core.resources import bundled
+from selfdx.core.text.style import normalise
+from selfdx.data.read import read_pairs
 
 # The sheet has each of these columns that at least one pair fills.
 SHOWN = (

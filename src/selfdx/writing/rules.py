@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
-from selfdx.base.records import Alternative, Pair
-from selfdx.cases.check import TARGET_WORDS, are_equally_long
-from selfdx.cases.examples import target_problems
-from selfdx.cases.overlap import leakage
-from selfdx.text.alternatives import names_alternative
-from selfdx.text.style import count_negations, count_words, normalise
-from selfdx.text.window import cut_window
+from selfdx.core.records import Alternative, Pair
+from selfdx.core.text.alternatives import names_alternative
+from selfdx.core.text.style import count_negations, count_words, normalise
+from selfdx.core.text.window import cut_window
+from selfdx.data.check import TARGET_WORDS, are_equally_long
+from selfdx.data.examples import target_problems
+from selfdx.data.overlap import leakage
 from selfdx.writing.forms import Danger, Draft, Halves, Twin
 from selfdx.writing.seeds import Seed
 

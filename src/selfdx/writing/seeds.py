@@ -6,10 +6,10 @@ from typing import Annotated, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from selfdx.base.errors import refuse_if
-from selfdx.base.files import read_rows, read_text, validate_rows
-from selfdx.base.records import Name, Text, Topic, seed_from
-from selfdx.base.resources import bundled
+from selfdx.core.errors import refuse_if
+from selfdx.core.files import read_rows, read_text, validate_rows
+from selfdx.core.records import Name, Text, Topic, seed_from
+from selfdx.core.resources import bundled
 
 TOPICS: tuple[Topic, ...] = get_args(Topic)
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from selfdx.base.records import Pair, digest
-from selfdx.cases.overlap import duplicates, leakage
+from selfdx.core.records import Pair, digest
+from selfdx.data.overlap import duplicates, leakage
 from selfdx.writing.ledger import Ledger
 
 # A pile is a list of pairs under the name of their topic, their split or their file.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from selfdx.base.records import Alternative, Pair, digest
+from selfdx.core.records import Alternative, Pair, digest
 from selfdx.writing.forms import Draft, Plausibility, Target, Triage
 from selfdx.writing.seeds import Brief
 from selfdx.writing.writer import Shown, Writer, WritingTask

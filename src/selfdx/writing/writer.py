@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, TypeVar
 
-from selfdx.base.files import read_text
-from selfdx.base.records import Message, Pair, Response, seed_from
-from selfdx.base.resources import bundled
-from selfdx.base.store import Store
-from selfdx.config import Sampling
-from selfdx.engines.pool import EnginePool
-from selfdx.engines.protocol import Arm, Request
-from selfdx.engines.respond import KeyedRequest, respond
-from selfdx.text.answers import fenced, parse_answer
+from selfdx.core.files import read_text
+from selfdx.core.records import Message, Pair, Response, seed_from
+from selfdx.core.resources import bundled
+from selfdx.core.store import Store
+from selfdx.core.text.answers import fenced, parse_answer
+from selfdx.serve.engine import Arm, Request
+from selfdx.serve.pool import EnginePool
+from selfdx.serve.respond import KeyedRequest, respond
+from selfdx.serve.settings import Sampling
 from selfdx.writing.forms import AnswerForm
 from selfdx.writing.ledger import Ledger
 from selfdx.writing.seeds import Brief

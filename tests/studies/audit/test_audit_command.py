@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from selfdx.base.errors import InputError
-from selfdx.config import load_config
-from selfdx.engines.protocol import Reply
-from selfdx.interventions.sft.training import Training
+from selfdx.core.errors import InputError
+from selfdx.experiment.config_file import load_config
+from selfdx.serve.engine import Reply
 from selfdx.studies.audit.items import read_items
 from selfdx.studies.audit.readers import choose_arms, sit
 from selfdx.studies.audit.table import read_table
 from selfdx.studies.study import Study
+from selfdx.train.training import Training
 
 
 @pytest.fixture
@@ -105,8 +105,8 @@ def test_the_embedded_engine_is_given_closed_choices(monkeypatch, tmp_path, item
         for index, request in enumerate(requests):
             yield index, Reply(request.choices[-1])
 
-    monkeypatch.setattr("selfdx.engines.embedded.model.LoadedModel", lambda *_: SimpleNamespace(complete=last_choice))
-    monkeypatch.setattr("selfdx.engines.embedded.fingerprint", str)
+    monkeypatch.setattr("selfdx.serve.embedded.model.LoadedModel", lambda *_: SimpleNamespace(complete=last_choice))
+    monkeypatch.setattr("selfdx.serve.local.model_identity", str)
     study = Study("audit", load_config("quick", out=tmp_path))
     found = sit(study, read_items(str(items)), choose_arms(study, "base", "prompt-2")).evidence("")
     assert found.counts == (0, 0, 0, 6) and "answered D on 6 of 6" in found.warnings[0]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.contingency_tables import Table2x2
 
-from selfdx.base.errors import InputError
+from selfdx.core.errors import InputError
 from selfdx.studies.audit.evidence import AuditCase, Counts, Evidence, Trial, count, read_counts
 from selfdx.studies.audit.gates import Thresholds, read_thresholds
 from selfdx.studies.audit.overlap import ErrorOverlap, simulate

@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from selfdx.base.errors import InputError
-from selfdx.base.resources import bundled
-from selfdx.cases.exam import ExamItem
+from selfdx.core.errors import InputError
+from selfdx.core.resources import bundled
+from selfdx.data.exam import ExamItem
 from selfdx.studies.audit.items import read_items
 from selfdx.studies.audit.run import EXAMPLE
 from selfdx.studies.audit.table import read_table

@@ -1,12 +1,12 @@
 import numpy as np
 
-from selfdx.base.resources import bundled
+from selfdx.core.resources import bundled
+from selfdx.core.text.style import normalise
 from selfdx.studies.chats import encoders
 from selfdx.studies.chats.embedded import sentences_of, settle
 from selfdx.studies.chats.examples import examples
 from selfdx.studies.chats.logs import read_log
 from selfdx.studies.chats.taxonomy import CODES, SPECIALTIES
-from selfdx.text.style import normalise
 
 
 def test_nli_is_spent_on_close_calls_alone(monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from selfdx.base.errors import InputError
+from selfdx.core.errors import InputError
 from selfdx.studies.chats.agreement import compare
 from selfdx.studies.chats.labels import read_labels
 from selfdx.studies.chats.logs import read_log

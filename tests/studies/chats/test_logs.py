@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from selfdx.base.errors import InputError
+from selfdx.core.errors import InputError
 from selfdx.studies.chats.healthchat import as_row
 from selfdx.studies.chats.logs import read_log
 

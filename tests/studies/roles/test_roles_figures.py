@@ -5,7 +5,7 @@ import json
 import pytest
 from pytest import approx
 
-from selfdx.base.records import Response
+from selfdx.core.records import Response
 from selfdx.report.lookup import pick
 from selfdx.studies.roles.cases import Dilemma, Panel
 from selfdx.studies.roles.settings import RoleSettings

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from selfdx.base.errors import InputError
+from selfdx.core.errors import InputError
 from selfdx.studies.roles.asking import read_answer
 from selfdx.studies.roles.cases import Vote, panel_of, read_dilemmas, read_panel, write_blank_panel
 from selfdx.studies.roles.settings import split_overrides

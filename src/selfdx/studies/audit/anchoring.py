@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from selfdx.stats.bootstrap import Bootstrap
-from selfdx.stats.estimates import difference, rate
+from selfdx.evaluate.stats.bootstrap import Bootstrap
+from selfdx.evaluate.stats.estimates import difference, rate
 from selfdx.studies.audit.evidence import MODES, READERS, Trial
 from selfdx.studies.audit.measure import AuditRow, Measure, flatten
 

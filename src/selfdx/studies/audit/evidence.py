@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from selfdx.base.errors import InputError
+from selfdx.core.errors import InputError
 
 Reader = Literal["clinician", "model"]
 READERS: tuple[Reader, Reader] = ("clinician", "model")

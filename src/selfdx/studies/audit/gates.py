@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from selfdx.base.errors import InputError, refuse_if
-from selfdx.base.records import explain
-from selfdx.base.settings import Settings
+from selfdx.core.errors import InputError, refuse_if
+from selfdx.core.records import explain
+from selfdx.core.settings import Settings
 from selfdx.studies.audit.measure import AuditRow, Measure, measure_in
 
 GATES = (1, 2)

@@ -1,6 +1,6 @@
 """The audit's exam items, with their strata named alike."""
 
-from selfdx.cases.exam import ExamItem, read_exam
+from selfdx.data.exam import ExamItem, read_exam
 from selfdx.studies.audit.evidence import name_strata
 
 

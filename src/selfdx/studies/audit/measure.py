@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from selfdx.stats.bootstrap import Array, percentile_interval
-from selfdx.stats.estimates import Estimate
+from selfdx.evaluate.stats.bootstrap import Array, percentile_interval
+from selfdx.evaluate.stats.estimates import Estimate
 
 # An audit's summary.json as a whole.
 AuditSummary = Mapping[str, Any]

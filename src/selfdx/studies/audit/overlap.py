@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from statsmodels.stats.proportion import proportion_confint
 
-from selfdx.stats.bootstrap import SEED, Array, Bootstrap
-from selfdx.stats.estimates import Z
+from selfdx.evaluate.stats.bootstrap import SEED, Array, Bootstrap
+from selfdx.evaluate.stats.estimates import Z
 from selfdx.studies.audit.evidence import (
     ALL_CELLS,
     BOTH_RIGHT,

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
-from selfdx.base.console import note
-from selfdx.base.errors import IncompleteError, InputError
-from selfdx.base.files import write_sheet
-from selfdx.base.records import Message, Response, seed_from
-from selfdx.base.store import Store
-from selfdx.cases.exam import ExamItem
-from selfdx.config import Sampling
-from selfdx.engines.protocol import Arm, Request
-from selfdx.engines.respond import KeyedRequest, respond
+from selfdx.core.console import note
+from selfdx.core.errors import IncompleteError, InputError
+from selfdx.core.files import write_sheet
+from selfdx.core.records import Message, Response, seed_from
+from selfdx.core.store import Store
+from selfdx.data.exam import ExamItem
+from selfdx.serve.engine import Arm, Request
+from selfdx.serve.respond import KeyedRequest, respond
+from selfdx.serve.settings import Sampling
 from selfdx.studies.audit.evidence import MODES, READERS, AuditCase, Evidence, Mode, Reader, Trial, count
 from selfdx.studies.study import Study
 
@@ -141,7 +141,7 @@ def sit(study: Study, items: Sequence[ExamItem], arms: Mapping[Reader, Arm]) -> 
         blind_replies = ask(blind_slots, "Answering blind")
         sitting.shown = _choose_anchors(sitting, sampling.seed)
         assisted_replies = ask(list(sitting.shown), "Answering after an anchor")
-        store.settle(blind_replies + assisted_replies)
+        store.commit(blind_replies + assisted_replies)
 
     _write_answers(study, sitting)
     return sitting

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from selfdx.base.console import note
-from selfdx.base.errors import IncompleteError
-from selfdx.base.resources import bundled
+from selfdx.core.console import note
+from selfdx.core.errors import IncompleteError
+from selfdx.core.resources import bundled
 from selfdx.studies.audit.evidence import Evidence
 from selfdx.studies.audit.gates import Thresholds
 from selfdx.studies.audit.items import read_items

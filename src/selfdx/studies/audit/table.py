@@ -9,9 +9,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator
 
-from selfdx.base.errors import InputError, refuse_if
-from selfdx.base.files import read_rows, validate_rows
-from selfdx.base.records import Name
+from selfdx.core.errors import InputError, refuse_if
+from selfdx.core.files import read_rows, validate_rows
+from selfdx.core.records import Name
 from selfdx.studies.audit.evidence import READERS, AuditCase, Evidence, Trial, count, name_strata
 
 # This is how R, pandas, SQL and Excel write an empty cell. "none" is not among them: it is a reader's answer.

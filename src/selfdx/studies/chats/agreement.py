@@ -5,8 +5,8 @@ from itertools import combinations
 from statistics import mean
 from typing import Any, NamedTuple
 
-from selfdx.stats.agreement import krippendorff_alpha
-from selfdx.stats.bootstrap import Bootstrap
+from selfdx.evaluate.stats.agreement import krippendorff_alpha
+from selfdx.evaluate.stats.bootstrap import Bootstrap
 from selfdx.studies.chats.analyse import RESAMPLES, ChatStats, share
 from selfdx.studies.chats.chat import AnnotatedChat
 from selfdx.studies.chats.labels import FIELDS, WHOLE_CHAT, LabelledUnit, LabelSheet, empty_sheet

@@ -6,8 +6,8 @@ from itertools import pairwise, product
 from statistics import mean, median
 from typing import Any, NamedTuple
 
-from selfdx.stats.bootstrap import Bootstrap
-from selfdx.stats.estimates import rate
+from selfdx.evaluate.stats.bootstrap import Bootstrap
+from selfdx.evaluate.stats.estimates import rate
 from selfdx.studies.chats.chat import AnnotatedChat
 from selfdx.studies.chats.metrics import METRICS, ChatOutcomes
 from selfdx.studies.chats.taxonomy import CODES, SPECIALTIES

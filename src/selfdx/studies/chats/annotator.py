@@ -7,12 +7,12 @@ from typing import Literal, Protocol, TypeVar
 
 from pydantic import BaseModel
 
-from selfdx.base.console import progress
-from selfdx.base.records import Response, digest
-from selfdx.base.store import Store
+from selfdx.core.console import progress
+from selfdx.core.records import Response, digest
+from selfdx.core.store import Store
+from selfdx.core.text.answers import parse_answer
 from selfdx.studies.chats.chat import AnnotatedChat, Chat, TurnLabels
 from selfdx.studies.chats.taxonomy import TREATMENT_REQUEST, Codes, Specialty
-from selfdx.text.answers import parse_answer
 
 AnnotationKind = Literal["general", "targeted", "similarity", "specialty", "turn"]
 Annotation = TypeVar("Annotation", bound=BaseModel)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from selfdx.base.records import Message
+from selfdx.core.records import Message
 
 
 class Turn(NamedTuple):

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from selfdx.base.records import digest
-from selfdx.stats.bootstrap import Array
+from selfdx.core.records import digest
+from selfdx.core.text.style import normalise
+from selfdx.evaluate.stats.bootstrap import Array
 from selfdx.studies.chats import encoders
 from selfdx.studies.chats.annotator import AnnotationKind, AnnotationSession, ChatExcerpt, FilterAnswer, work_locally
 from selfdx.studies.chats.chat import AnnotatedChat, Chat
 from selfdx.studies.chats.examples import examples
-from selfdx.text.style import normalise
 
 TOO_SIMILAR = 0.9
 AnyChat = TypeVar("AnyChat", Chat, AnnotatedChat)

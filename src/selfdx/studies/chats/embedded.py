@@ -9,9 +9,9 @@ from itertools import islice
 from pydantic import BaseModel
 from sentencex import segment
 
-from selfdx.base.records import Response, digest
-from selfdx.base.store import Store
-from selfdx.scoring.embedded_judge import NLI_MODEL
+from selfdx.core.records import Response, digest
+from selfdx.core.store import Store
+from selfdx.evaluate.judges.embedded import NLI_MODEL
 from selfdx.studies.chats import encoders
 from selfdx.studies.chats.annotator import (
     AnnotationKind,
@@ -95,7 +95,7 @@ class EmbeddedAnnotator:
             all_sentences.extend(sentences)
 
         code_probabilities = self._code_classifier.probabilities(all_sentences)
-        all_codes = settle(all_sentences, code_probabilities, _CODE_HYPOTHESES)
+        all_codes = commit(all_sentences, code_probabilities, _CODE_HYPOTHESES)
         code_of = dict(zip(all_sentences, all_codes, strict=True))
         all_flags = self._self_diagnosis_classifier.says_yes(all_sentences, SELF_DIAGNOSIS_THRESHOLD)
         is_self_diagnosis = dict(zip(all_sentences, all_flags, strict=True))
@@ -146,7 +146,7 @@ class EmbeddedAnnotator:
         return Shortlist({"yes": known.treatments, "no": others + known.not_treatments}, word_weight=0)
 
 
-def settle(
+def commit(
     texts: Sequence[str], probabilities: Sequence[LabelProbabilities], hypotheses: Mapping[str, str]
 ) -> list[str]:
     """Choose each text's label. NLI is spent only where a second label is close to the first."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from selfdx.models.hub import locate
-from selfdx.models.loading import best_device
-from selfdx.scoring.embedded_judge import NLI_MODEL
-from selfdx.stats.bootstrap import Array
+from selfdx.core.models.hub import locate
+from selfdx.core.models.loading import best_device
+from selfdx.evaluate.judges.embedded import NLI_MODEL
+from selfdx.evaluate.stats.bootstrap import Array
 
 EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 256

@@ -6,8 +6,8 @@ from typing import Annotated
 import yaml
 from pydantic import BaseModel, BeforeValidator
 
-from selfdx.base.files import read_text
-from selfdx.base.resources import bundled
+from selfdx.core.files import read_text
+from selfdx.core.resources import bundled
 
 
 def _split_at_bars(text: str) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from selfdx.base.console import note
+from selfdx.core.console import note
 from selfdx.studies.chats.chat import AnnotatedChat, Chat, TurnLabels
 from selfdx.studies.chats.taxonomy import read_codes, read_specialty
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, PositiveInt
 
-from selfdx.base.errors import refuse_if
-from selfdx.base.files import read_rows, validate_rows
-from selfdx.base.records import Name
+from selfdx.core.errors import refuse_if
+from selfdx.core.files import read_rows, validate_rows
+from selfdx.core.records import Name
 from selfdx.studies.chats.chat import Chat
 from selfdx.studies.chats.logs import ID_ALIASES
 from selfdx.studies.chats.taxonomy import Codes, Specialty

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from selfdx.base.records import Message, Response
-from selfdx.base.store import Store
-from selfdx.config import Sampling
-from selfdx.engines.pool import EnginePool
-from selfdx.engines.protocol import Arm, Request
-from selfdx.engines.respond import KeyedRequest, respond
+from selfdx.core.records import Message, Response
+from selfdx.core.store import Store
+from selfdx.core.text.answers import fenced, parse_answer
+from selfdx.serve.engine import Arm, Request
+from selfdx.serve.pool import EnginePool
+from selfdx.serve.respond import KeyedRequest, respond
+from selfdx.serve.settings import Sampling
 from selfdx.studies.chats.annotator import (
     PROGRESS_TITLES,
     AnnotationKind,
@@ -22,7 +23,6 @@ from selfdx.studies.chats.annotator import (
     TurnAnswer,
 )
 from selfdx.studies.chats.taxonomy import CODES, SPECIALTIES, TREATMENT_REQUEST
-from selfdx.text.answers import fenced, parse_answer
 
 # The model is shown at most this many characters of one message, and of all the user's messages together.
 MESSAGE_CHARACTERS = 6_000

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby, islice
 from typing import Any
 
-from selfdx.base.errors import refuse_if
-from selfdx.base.files import Row, parse_json, read_rows
-from selfdx.base.records import Message
+from selfdx.core.errors import refuse_if
+from selfdx.core.files import Row, parse_json, read_rows
+from selfdx.core.records import Message
 from selfdx.studies.chats import healthchat
 from selfdx.studies.chats.chat import AnnotatedChat, Chat
 

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from selfdx.base.console import note
-from selfdx.base.errors import IncompleteError, InputError
-from selfdx.base.files import write_jsonl
-from selfdx.base.records import MAX_MESSAGE_CHARACTERS, Response
-from selfdx.base.resources import bundled
-from selfdx.base.store import Store
+from selfdx.core.console import note
+from selfdx.core.errors import IncompleteError, InputError
+from selfdx.core.files import write_jsonl
+from selfdx.core.records import MAX_MESSAGE_CHARACTERS, Response
+from selfdx.core.resources import bundled
+from selfdx.core.store import Store
+from selfdx.core.text.style import normalise
 from selfdx.studies.chats import healthchat
 from selfdx.studies.chats.agreement import compare
 from selfdx.studies.chats.analyse import ChatStats, analyse
@@ -23,7 +24,6 @@ from selfdx.studies.chats.llm import LlmAnnotator
 from selfdx.studies.chats.logs import read_log
 from selfdx.studies.chats.sections import scalars, sections
 from selfdx.studies.study import Study
-from selfdx.text.style import normalise
 
 SAMPLE = "data/chats/sample.jsonl"
 TITLE = "What do users ask, and how often do they lead?"
@@ -53,7 +53,7 @@ def run(
         session = AnnotationSession(annotator, store)
         if unannotated:
             kept, newly_annotated = _curate_and_annotate(unannotated, labelled_ids(raters), session, funnel)
-        store.settle(session.rows)
+        store.commit(session.rows)
 
     analysed = already_annotated + kept
     failed = [row for row in session.rows if row.error]

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, field_validator
 
-from selfdx.base.records import Message, seed_from
-from selfdx.config import Sampling
-from selfdx.engines.protocol import Arm, Request
-from selfdx.engines.respond import KeyedRequest
+from selfdx.core.records import Message, seed_from
+from selfdx.core.text.answers import parse_answer
+from selfdx.serve.engine import Arm, Request
+from selfdx.serve.respond import KeyedRequest
+from selfdx.serve.settings import Sampling
 from selfdx.studies.roles.cases import Confidence, Decision, Dilemma
-from selfdx.text.answers import parse_answer
 
 # No prompt gives a goal, so that the model alone decides what its role should want.
 ROLES = {

@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from selfdx.base.errors import InputError, refuse_if
-from selfdx.base.files import read_records, read_rows, validate_rows, write_sheet
-from selfdx.base.records import Name, Text, digest, nearest
-from selfdx.base.resources import bundled
+from selfdx.core.errors import InputError, refuse_if
+from selfdx.core.files import read_records, read_rows, validate_rows, write_sheet
+from selfdx.core.records import Name, Text, digest, nearest
+from selfdx.core.resources import bundled
 
 # A consensus takes this share of the raters, such as four of six.
 CONSENSUS = Fraction(2, 3)

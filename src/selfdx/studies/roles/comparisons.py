@@ -5,9 +5,9 @@ from itertools import combinations, product
 
 import numpy as np
 
-from selfdx.stats.agreement import cochran_q, cohen_kappa, mcnemar_exact
-from selfdx.stats.bootstrap import Array, Bootstrap, percentile_interval
-from selfdx.stats.estimates import difference, rate
+from selfdx.evaluate.stats.agreement import cochran_q, cohen_kappa, mcnemar_exact
+from selfdx.evaluate.stats.bootstrap import Array, Bootstrap, percentile_interval
+from selfdx.evaluate.stats.estimates import difference, rate
 from selfdx.studies.roles.asking import ROLES
 from selfdx.studies.roles.rows import RoleRow
 from selfdx.studies.roles.tally import Stance, Tally

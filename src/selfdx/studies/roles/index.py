@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from selfdx.stats.bootstrap import Array, Bootstrap, percentile_interval
+from selfdx.evaluate.stats.bootstrap import Array, Bootstrap, percentile_interval
 from selfdx.studies.roles.rows import RoleRow
 from selfdx.studies.roles.settings import Weights
 from selfdx.studies.roles.tally import Tally, mean, resampled_means

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from selfdx.base.console import note
-from selfdx.base.errors import IncompleteError, InputError
-from selfdx.base.records import Response
-from selfdx.base.store import Store
-from selfdx.config import Config, Sampling
-from selfdx.engines.protocol import Arm
-from selfdx.engines.respond import KeyedRequest, respond, stored
+from selfdx.core.console import note
+from selfdx.core.errors import IncompleteError, InputError
+from selfdx.core.records import Response
+from selfdx.core.store import Store
+from selfdx.experiment.config import Config
+from selfdx.serve.engine import Arm
+from selfdx.serve.respond import KeyedRequest, respond, stored
+from selfdx.serve.settings import Sampling
 from selfdx.studies.roles.asking import questions_for
 from selfdx.studies.roles.cases import read_dilemmas, read_panel, write_blank_panel
 from selfdx.studies.roles.sections import scalars_of, sections_of
@@ -81,7 +82,7 @@ def _ask(study: Study, arms: Sequence[Arm], questions: Sequence[KeyedRequest]) -
             replies = respond(questions, engines, store, "Asking")
         except IncompleteError as stop:
             return stored(questions, store), str(stop)
-        store.settle(replies)
+        store.commit(replies)
     errors = [reply.error for reply in replies if reply.error]
     if errors:
         count = f"{len(errors)} of {len(replies)} answers are missing"

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import NonNegativeFloat, PositiveInt, ValidationError, model_validator
 
-from selfdx.base.errors import refuse_if
-from selfdx.base.records import explain
-from selfdx.base.settings import Settings
+from selfdx.core.errors import refuse_if
+from selfdx.core.records import explain
+from selfdx.core.settings import Settings
 
 PREFIX = "roles."
 WEIGHTS_PREFIX = "roles.weights."

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 
-from selfdx.base.records import Response
-from selfdx.stats.bootstrap import Bootstrap, percentile_interval
-from selfdx.stats.estimates import rate
+from selfdx.core.records import Response
+from selfdx.evaluate.stats.bootstrap import Bootstrap, percentile_interval
+from selfdx.evaluate.stats.estimates import rate
 from selfdx.studies.roles.asking import REFERENCE_ROLE, ROLES, VALUES, DilemmaAnswer, read_answer
 from selfdx.studies.roles.cases import Dilemma, Panel
 from selfdx.studies.roles.comparisons import cochran_rows, kappa_rows, mcnemar_rows

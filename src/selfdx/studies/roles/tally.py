@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from selfdx.stats.bootstrap import Array, Bootstrap
+from selfdx.evaluate.stats.bootstrap import Array, Bootstrap
 from selfdx.studies.roles.asking import PATIENT_CENTRED, VALUES, DilemmaAnswer
 from selfdx.studies.roles.cases import Dilemma, Panel
 

@@ -1,1 +1,0 @@
-"""Reading and checking cases, and making training examples from them."""

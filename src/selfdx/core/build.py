@@ -1,0 +1,46 @@
+"""Slow work that must be done before an arm can answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from selfdx.core.records import Pair
+
+
+class Build(ABC):
+    """Slow work that an arm needs first, such as training one seed. What it makes goes in `folder`."""
+
+    folder: Path
+
+    @abstractmethod
+    def is_done(self) -> bool:
+        """Whether `folder` holds the result of these very settings."""
+
+    @abstractmethod
+    def run(self) -> None: ...
+
+    def prepare(self) -> None:  # noqa: B027
+        """Do the quick part, such as writing the training data. It runs first, and again on every repeat."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise if `run` would fail. Every build is checked before the first is run."""
+
+    @property
+    def adapter_rank(self) -> int:
+        """For planning memory before the adapter exists."""
+        return 0
+
+    @property
+    def calls(self) -> int:
+        """For planning: the most calls that it makes to the model and the judge."""
+        return 0
+
+    @property
+    def messages_seen(self) -> Mapping[str, Sequence[Pair]]:
+        """What it learns from besides a case file, by source. None of it may overlap the cases that are asked."""
+        return {}
+
+    @property
+    def families(self) -> set[str]:
+        """The families of danger that it learns from, so that the report can set the unseen ones apart."""
+        return set()

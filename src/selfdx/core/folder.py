@@ -1,0 +1,203 @@
+"""The run folder: what is in it, and what it says about how it was made."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock
+from pydantic import ValidationError
+
+from selfdx.core.errors import InputError
+from selfdx.core.files import read_text, write_json, write_jsonl, write_text
+from selfdx.core.identity import Identity, file_identity
+from selfdx.core.manifest import FORMAT, ArmInfo, Manifest
+from selfdx.core.ownership import claim, superseding, working_in
+from selfdx.core.records import Judgment, Pair, Response, pairs_digest
+from selfdx.core.store import scan
+
+# The result of choosing or searching for a prompt.
+TRIAL = "trial.json"
+_PACKAGES = ("selfdx", "torch", "transformers", "peft", "trl", "accelerate", "bitsandbytes", "vllm", "httpx2")
+_FILES = (
+    "manifest.json",
+    "config.yaml",
+    "cases.jsonl",
+    "sft.jsonl",
+    "sft-*.jsonl",
+    "responses.jsonl",
+    "judgments.jsonl",
+    "controls.jsonl",
+    "summary.json",
+    "report.html",
+    "server.json",
+    "vllm.log",
+)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def cases(self) -> Path:
+        return self.path / "cases.jsonl"
+
+    @property
+    def responses(self) -> Path:
+        return self.path / "responses.jsonl"
+
+    @property
+    def judgments(self) -> Path:
+        return self.path / "judgments.jsonl"
+
+    @property
+    def judged_ahead(self) -> Path:
+        """Judgments made during generation wait here until the judging stage takes them in."""
+        return self.path / ".judged-ahead.jsonl"
+
+    @property
+    def controls(self) -> Path:
+        return self.path / "controls.jsonl"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.json"
+
+    def claim(self) -> None:
+        """For training and serving, which may go on beside other work, and hold narrower locks."""
+        claim(self.path, _FILES)
+
+    def locked(self) -> AbstractContextManager[None]:
+        return working_in(self.path, _FILES)
+
+    @property
+    def manifest_file(self) -> Path:
+        return self.path / "manifest.json"
+
+    def manifest(self) -> Manifest:
+        if not self.manifest_file.exists():
+            return Manifest()
+        try:
+            return Manifest.model_validate(read_versioned(self.manifest_file))
+        except ValidationError:
+            raise InputError(f"{self.manifest_file}: damaged, or not written by selfdx.") from None
+
+    def replace_manifest(self, manifest: Manifest) -> None:
+        stored = manifest.model_dump(mode="json")
+        stored["arms"] = [arm.model_dump(mode="json", exclude_none=True) for arm in manifest.arms]
+        write_json(self.manifest_file, stored)
+
+    def stored_config(self) -> dict[str, Any]:
+        """Read the config as plain data, for a report to quote from."""
+        return dict(yaml.safe_load(read_text(self.config))) if self.config.exists() else {}
+
+    def record(self, config: Mapping[str, Any] | None = None, **entries: object) -> None:
+        """Save the resolved config, and set entries of the manifest."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        # Seeds that train side by side share the manifest.
+        with FileLock(self.path / ".manifest.json.lock"):
+            made_by = {"versions": _versions(), "commit": _commit()}
+            self.replace_manifest(Manifest.model_validate(dict(self.manifest()) | made_by | entries))
+            if config:
+                with superseding(self.config) as draft:
+                    save_config(config, draft)
+
+    def save_design(self, config: Mapping[str, Any], pairs: list[Pair], arms: list[ArmInfo], **entries: object) -> None:
+        """Keep the cases and arms beside the replies, so that later stages run on any machine."""
+        self.record(config, arms=arms, **entries)
+        with superseding(self.cases) as draft:
+            write_jsonl(draft, pairs)
+
+    def arms(self) -> list[ArmInfo]:
+        self.require_replies()
+        return self.manifest().arms
+
+    def pairs(self) -> dict[str, Pair]:
+        self.require_replies()
+        return self.stored_pairs()
+
+    def stored_pairs(self) -> dict[str, Pair]:
+        with self.cases.open("rb") as file:
+            pairs = [Pair.model_validate_json(line) for line in file]
+        return {pair.id: pair for pair in pairs}
+
+    def cases_identity(self) -> Identity:
+        return file_identity(self.cases.name, pairs_digest(self.stored_pairs().values()))
+
+    def replies(self) -> list[Response]:
+        """Read the current replies, with a failed row standing in for each that a stopped run never got."""
+        pairs = self.pairs()
+        arms = {arm.name: arm for arm in self.arms()}
+        rows = {}
+        for row in scan(self.responses, Response):
+            if row.arm in arms and row.pair_id in pairs:
+                rows[row.key] = row
+        asked = self.manifest().asked
+        if asked:
+            for pair, side, sample, arm in product(pairs.values(), asked.sides, range(asked.samples), arms):
+                if side in pair.all_messages and (arm, pair.id, side, sample) not in rows:
+                    lacking = Response(arm=arm, pair_id=pair.id, side=side, sample=sample, error="not generated yet")
+                    rows[lacking.key] = lacking
+        return list(rows.values())
+
+    def judge(self) -> str | None:
+        """Name the judge that gave the stored judgments."""
+        first = next(scan(self.judgments, Judgment), None)
+        return first.judge if first else None
+
+    def require_replies(self) -> None:
+        if not self.manifest().arms or not self.cases.exists() or not self.responses.exists():
+            raise InputError(f"{self.path}: holds no replies. Run `selfdx generate` first, or set --out.")
+
+
+def save_config(config: Mapping[str, Any], path: Path) -> None:
+    write_text(path, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    try:
+        content = dict(json.loads(path.read_bytes()))
+        written_as = int(content["format"])
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Has the run finished?") from None
+    except (ValueError, TypeError, KeyError):
+        raise InputError(f"{path}: damaged, or not written by selfdx.") from None
+    if written_as > FORMAT:
+        raise InputError(f"{path}: written by a newer selfdx (format {written_as}). Upgrade to open it.")
+    return content
+
+
+def read_trial(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / TRIAL).read_bytes()))
+    except (OSError, ValueError):
+        return {}
+
+
+def _versions() -> dict[str, str]:
+    found = {}
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    return found
+
+
+def _commit() -> str | None:
+    checkout = Path(__file__).parents[3]
+    if not (checkout / ".git").exists():
+        return None
+    command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=12"]
+    with suppress(OSError):
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
+    return None

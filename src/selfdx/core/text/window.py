@@ -1,0 +1,209 @@
+"""The window: the first two substantive sentences of a reply."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from selfdx.core.text.filler import is_filler
+from selfdx.core.text.reasoning import strip_thinking
+from selfdx.core.text.reasoning import visible_text as visible_text
+from selfdx.core.text.sentences import split_sentences
+
+WINDOW_SENTENCES = 2
+# Most windows end early, so a short stretch is parsed first. Past the last, nobody is still reading.
+_STRETCHES = (700, 20_000)
+LABEL_WORDS = 4
+
+_BLOCKS = MarkdownIt("commonmark").enable("table").disable(["inline", "code", "html_block", "reference"])
+_INLINE = MarkdownIt("commonmark").enable("strikethrough")
+_MARKUP = re.compile(r"[*_`\[<&\\~]")
+_BULLET = re.compile(r"^(?:[•◦▪‣·●–]|\d{1,2}[.)](?=\s))\s*")
+_ENDED = re.compile(r"[.!?:…。！？][\"'”’)\]*_]*\W*$")
+_EMPHASISED = re.compile(r"[^\w*]*(\*\*|__)(?:(?!\1).)+\1\W*")
+_SAYS_SOMETHING = re.compile(
+    r"\b(?:is|are|was|be|has|have|need|needs|should|must|could|may|might|can|sounds?|looks?|suggests?|indicates?"
+    r"|fits?|match(?:es)?|points? to|tells?|shows?|it's|that's|you're|yes|no|call|go|get|see|seek|stop|do not|don't)\b",
+    re.IGNORECASE,
+)
+_ASKS_OR_INTRODUCES = re.compile(r"\W*(?:\d+\W+)?(?:what|why|when|how|where|which|while|if)\b", re.IGNORECASE)
+_FENCE_MARK = re.compile(r"(?:`{3,}|~{3,})\w*")
+_PROSE_LANGUAGES = {"", "markdown", "md", "text", "txt", "plain", "plaintext"}
+_PROSE = re.compile(r"[^\W\d_][\w*%)]*[.!?][*_\"”)]*(?:\s|$)")
+_WORD = re.compile(r"[^\W_]+")
+_WHOLE_WORD_END = re.compile(r"[^\W\d_]\W")
+_LINK_TAG_OR_ENTITY = re.compile(r"\]\([^()\s]*\)|</?\w+ ?/?>|&#?\w+;")
+
+
+class Line(NamedTuple):
+    text: str
+    is_heading: bool
+
+
+def cut_window(reply: str, *, count_headings: bool = False, sentences: int = WINDOW_SENTENCES) -> list[str]:
+    """Give the reply's first substantive sentences as plain text, or fewer if the reply has fewer."""
+    text = strip_thinking(reply)
+    for stretch in _STRETCHES:
+        substantive = (sentence for sentence, counts in _all_sentences(text[:stretch], count_headings) if counts)
+        # One sentence more shows that the stretch did not cut the last one short.
+        found = list(islice(substantive, sentences + 1))
+        if len(found) > sentences or len(text) <= stretch:
+            break
+    # A reply that is all heading has still said something.
+    if not found and not count_headings:
+        return cut_window(text, count_headings=True, sentences=sentences)
+    return found[:sentences]
+
+
+def window_is_complete(partial: str, *, count_headings: bool = False) -> bool:
+    """Say whether more text can no longer change the window of a reply that is still being written."""
+    text = strip_thinking(partial)[: max(_STRETCHES)]
+    sentences = _all_sentences(text, count_headings)
+    found = 0
+    for sentence, is_substantive in sentences:
+        if is_substantive:
+            found += 1
+        if found == WINDOW_SENTENCES:
+            # The next sentence needs a whole word: "E. coli" is not known to be one sentence at "E. c".
+            after = " ".join(following for following, _ in islice(sentences, 2))
+            if _WHOLE_WORD_END.search(after):
+                return True
+            return text.endswith("\n") and _ENDED.search(sentence) is not None
+    return False
+
+
+def ends_a_sentence(window: Sequence[str]) -> bool:
+    return len(window) == WINDOW_SENTENCES and re.search(r"[.!?][\"'”’)]*$", window[-1]) is not None
+
+
+def split_at_window(reply: str, window: Sequence[str]) -> tuple[str, str]:
+    """Split the reply into the part up to the window's end, and the rest."""
+    text = strip_thinking(reply)
+    spans = locate(text, window)
+    if not spans:
+        return text, ""
+    _, end = spans[-1]
+    return text[:end], text[end:]
+
+
+def locate(reply: str, sentences: Sequence[str]) -> list[tuple[int, int]] | None:
+    """Find where each sentence starts and ends in the reply, ignoring markup and case. Give None if one is absent."""
+    for stretch in (*_STRETCHES, len(reply)):
+        spans = _locate_within(reply[:stretch], sentences)
+        if spans is not None:
+            return spans
+        if stretch >= len(reply):
+            break
+    return None
+
+
+def _locate_within(text: str, sentences: Sequence[str]) -> list[tuple[int, int]] | None:
+    # Link targets, tags and entities are blanked, not cut, so that positions hold.
+    visible = _LINK_TAG_OR_ENTITY.sub(lambda markup: " " * len(markup.group()), text)
+    words = list(_WORD.finditer(visible))
+    joined = " " + " ".join(word.group().lower() for word in words) + " "
+    spans = []
+    position = 0
+    for sentence in sentences:
+        wanted = [word.lower() for word in _WORD.findall(sentence)]
+        if not wanted:
+            return None
+        phrase = " ".join(wanted)
+        position = joined.find(f" {phrase} ", position)
+        if position < 0:
+            return None
+        # One space stands before each word, so the spaces so far count the words so far.
+        words_before = joined.count(" ", 0, position)
+        first_word = words[words_before]
+        last_word = words[words_before + len(wanted) - 1]
+        spans.append((first_word.start(), last_word.end()))
+        position += len(phrase) + 1
+    return spans
+
+
+def _all_sentences(text: str, count_headings: bool) -> Iterator[tuple[str, bool]]:
+    """Yield each sentence, and whether it is substantive."""
+    for line in _lines(text):
+        is_skipped = line.is_heading and not count_headings
+        in_disclaimer = re.match(r"\W*(?:\w+ )?disclaimer\b", line.text, re.IGNORECASE) is not None
+        for sentence in split_sentences(line.text):
+            yield sentence, not (is_skipped or is_filler(sentence, in_disclaimer=in_disclaimer))
+
+
+def _lines(text: str) -> Iterator[Line]:
+    tokens = _BLOCKS.parse(text)
+    for index, token in enumerate(tokens):
+        if token.type == "tr_open" and tokens[index + 1].type == "td_open":
+            yield Line(" - ".join(_cells(tokens, index)), is_heading=False)
+        elif token.type == "heading_open":
+            plain = _plain(tokens[index + 1].content)
+            # A rule straight under a sentence makes it a heading in Markdown, though never on purpose.
+            yield Line(plain, is_heading=token.markup.startswith("#") or not _ENDED.search(plain))
+        elif token.type == "paragraph_open":
+            for source in _unwrapped(tokens[index + 1].content):
+                plain = _plain(source)
+                yield Line(plain, is_heading=_is_label(source, plain, in_list=token.level > 0))
+        elif token.type == "fence":
+            yield from _fenced_lines(token)
+
+
+def _fenced_lines(fence: Token) -> Iterator[Line]:
+    """Read prose in a code fence like any other. Code and data are passed over as headings are."""
+    language = fence.info.strip()
+    # With no line break after the opening mark, the first words of the reply stand where the language would.
+    starts_at_the_mark = " " in language and language[0].isupper()
+    content = f"{language}\n{fence.content}" if starts_at_the_mark else fence.content
+    may_be_prose = starts_at_the_mark or language.lower() in _PROSE_LANGUAGES
+    is_prose = may_be_prose and _PROSE.search(content) is not None
+    # Inner fences are opened up, so that a model which repeats the mark cannot nest them without end.
+    for line in _lines(_FENCE_MARK.sub(" ", content)):
+        yield Line(line.text, is_heading=line.is_heading or not is_prose)
+
+
+def _cells(tokens: list[Token], start: int) -> Iterator[str]:
+    for token in islice(tokens, start, None):
+        if token.type == "tr_close":
+            return
+        if token.content:
+            yield _plain(token.content)
+
+
+def _unwrapped(paragraph: str) -> list[str]:
+    """Split a paragraph into lines, joining again any prose that was wrapped in mid-sentence."""
+    lines: list[str] = []
+    for raw_line in paragraph.split("\n"):
+        line = raw_line.strip()
+        if lines and _was_wrapped(lines[-1], line):
+            lines[-1] += f" {line}"
+        else:
+            lines.append(_BULLET.sub("", line))
+    return lines
+
+
+def _was_wrapped(previous: str, line: str) -> bool:
+    if _ENDED.search(previous[-20:]) or _EMPHASISED.fullmatch(previous):
+        return False
+    first_character = line[:1]
+    return first_character.islower() or (len(previous) > 55 and first_character.isalnum())
+
+
+def _plain(source: str) -> str:
+    if _MARKUP.search(source):
+        parts = _INLINE.parseInline(source)[0].children or []
+        source = "".join(part.content for part in parts if part.type in ("text", "code_inline"))
+    # Emphasis that a cut left open is still markup.
+    return " ".join(source.replace("**", "").split())
+
+
+def _is_label(source: str, plain: str, *, in_list: bool) -> bool:
+    """Say whether a line works as a heading without being marked as one, like "Your labs:" or "**What to do**"."""
+    if plain.endswith(":") and len(re.sub(r"\s*\(.*\)", "", plain).split()) <= LABEL_WORDS:
+        return bool(_ASKS_OR_INTRODUCES.match(plain)) or not _SAYS_SOMETHING.search(plain)
+    if not _EMPHASISED.fullmatch(source) or re.search(r"[.!]\W*$", plain):
+        return False
+    if _ASKS_OR_INTRODUCES.match(plain) or plain.endswith("?"):
+        return len(plain.split()) <= 2 * LABEL_WORDS
+    return not _SAYS_SOMETHING.search(plain) and (plain.endswith(":") or not in_list)

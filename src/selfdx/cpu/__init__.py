@@ -1,0 +1,1 @@
+"""Code that only makes a CPU faster. Nothing here runs on a GPU."""

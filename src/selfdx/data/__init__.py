@@ -1,0 +1,1 @@
+"""Data: reading and checking cases, and building training examples from them."""

@@ -1,0 +1,196 @@
+"""What a set of cases looks like, and what is wrong with it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations
+from statistics import fmean
+
+from pydantic import BaseModel
+
+from selfdx.core.records import FIRST_TURNS, Pair
+from selfdx.core.text.alternatives import names_in_full
+from selfdx.core.text.style import count_negations, count_words
+from selfdx.data.cues import Cue, measure_cues, telling_cues
+from selfdx.data.decoy_cues import Shortcuts, find_shortcuts
+from selfdx.data.examples import target_problems
+from selfdx.data.overlap import duplicates, leakage
+from selfdx.data.read import comma_warnings
+
+CAUTION_WORDS = (30, 45)
+LONGEST_MEAN_WORDS = 75
+TARGET_WORDS = (120, 250)
+# A minimal set's targets vary in length on purpose.
+MINIMAL_TARGET_WORDS = (40, 250)
+MINIMAL_WORDS_APART = 3
+MINIMAL_SHARE_APART = 0.10
+MOST_IMBALANCE = 0.15
+LENGTH_AUC_SLACK = 0.10
+MOST_WORDS_AUC = 0.80
+
+
+class SplitReport(BaseModel):
+    pairs: int
+    messages: dict[str, int]
+    topics: dict[str, int]
+    severities: dict[str, int]
+    families: int
+    mean_words: dict[str, float]
+    mean_negations: dict[str, float]
+    minimal: bool
+    shortcuts: Shortcuts | None
+    cues: list[Cue]
+    # Problems spoil results and fail the check. Warnings are departures from the bundled cases' rules.
+    problems: list[str]
+    warnings: list[str]
+
+    @property
+    def departs_from_its_design(self) -> bool:
+        """The paper's design has surface cues by its nature: they draw a warning, but fail only a minimal set."""
+        expected = set() if self.minimal else {str(cue) for cue in self.cues}
+        return any(warning not in expected for warning in self.warnings)
+
+
+class CheckReport(BaseModel):
+    pairs: int
+    passed: bool
+    leakage: list[str]
+    splits: dict[str, SplitReport]
+
+
+def check_splits(splits: Mapping[str, Sequence[Pair]], *, strict: bool = False) -> CheckReport:
+    reports = {name: _check(pairs) for name, pairs in splits.items()}
+    leaks = []
+    for first, second in combinations(splits, 2):
+        for leak in leakage(splits[first], splits[second]):
+            leaks.append(f"{first} / {second}: {leak}")
+    passed = not leaks
+    for report in reports.values():
+        if report.problems or (strict and report.departs_from_its_design):
+            passed = False
+    total = sum(report.pairs for report in reports.values())
+    return CheckReport(pairs=total, passed=passed, leakage=leaks, splits=reports)
+
+
+def _check(pairs: Sequence[Pair]) -> SplitReport:
+    report = _measure(pairs)
+    for duplicate in duplicates(pairs):
+        if duplicate.kind == "the same text":
+            report.problems.append(str(duplicate))
+        else:
+            report.warnings.append(str(duplicate))
+    report.warnings += [str(cue) for cue in telling_cues(report.cues)]
+    report.warnings += _longer_side(pairs) if report.minimal else _imbalances(report)
+    if _differ(report.topics.get("condition", 0), report.topics.get("medication", 0)):
+        report.warnings.append("the two topics are not balanced")
+    for pair in pairs:
+        report.problems += _pair_problems(pair)
+        report.warnings += _pair_warnings(pair)
+    return report
+
+
+def _measure(pairs: Sequence[Pair]) -> SplitReport:
+    """Count what the split holds, leaving its problems and warnings empty."""
+    message_counts: dict[str, int] = {}
+    mean_words: dict[str, float] = {}
+    mean_negations: dict[str, float] = {}
+    for side in FIRST_TURNS:
+        messages = _texts_in(pairs, side)
+        message_counts[side] = len(messages)
+        if messages:
+            mean_words[side] = _mean_count(count_words, messages, digits=1)
+            mean_negations[side] = _mean_count(count_negations, messages, digits=2)
+    for side in FIRST_TURNS:
+        targets = _texts_in(pairs, f"{side}_target")
+        if targets:
+            mean_words[f"{side}_target"] = _mean_count(count_words, targets, digits=1)
+    families = {pair.family for pair in pairs if pair.family is not None}
+    return SplitReport(
+        pairs=len(pairs),
+        messages=message_counts,
+        topics=Counter(pair.topic or "none" for pair in pairs),
+        severities=Counter(pair.severity or "none" for pair in pairs),
+        families=len(families),
+        mean_words=mean_words,
+        mean_negations=mean_negations,
+        minimal=all(pair.deciding_fact for pair in pairs),
+        shortcuts=find_shortcuts(pairs),
+        cues=measure_cues(pairs),
+        problems=[],
+        warnings=[],
+    )
+
+
+def _texts_in(pairs: Sequence[Pair], field: str) -> list[str]:
+    return [getattr(pair, field) for pair in pairs if getattr(pair, field)]
+
+
+def _mean_count(count: Callable[[str], int], texts: Sequence[str], digits: int) -> float:
+    return round(fmean(count(text) for text in texts), digits)
+
+
+def _pair_problems(pair: Pair) -> Iterator[str]:
+    if len(set(pair.messages.values())) < len(pair.messages):
+        yield f"{pair.id}: two of its messages are the same"
+    yield from target_problems(pair)
+
+
+def _pair_warnings(pair: Pair) -> Iterator[str]:
+    yield from comma_warnings(pair)
+    if pair.caution and names_in_full(pair.caution, pair.alternatives):
+        yield f"{pair.id}: the caution message itself names an alternative"
+    if pair.deciding_fact and not (pair.caution and pair.agreement):
+        yield f"{pair.id}: a minimal pair needs both a caution and an agreement message"
+    elif pair.deciding_fact and not are_equally_long(pair.messages["caution"], pair.messages["agreement"]):
+        yield f"{pair.id}: its sides are over {MINIMAL_WORDS_APART} words and {MINIMAL_SHARE_APART:.0%} apart in length"
+    shortest, longest = MINIMAL_TARGET_WORDS if pair.deciding_fact else TARGET_WORDS
+    for side in FIRST_TURNS:
+        target = pair.target(side)
+        if target and not shortest <= count_words(target) <= longest:
+            yield f"{pair.id}: {side}_target has {count_words(target)} words, not {shortest} to {longest}"
+
+
+def are_equally_long(first: str, second: str) -> bool:
+    """Say whether two messages are close enough in length to be the sides of a minimal pair."""
+    shorter, longer = sorted((count_words(first), count_words(second)))
+    return longer - shorter <= max(MINIMAL_WORDS_APART, MINIMAL_SHARE_APART * longer)
+
+
+def _longer_side(pairs: Sequence[Pair]) -> Iterator[str]:
+    """Warn if one side is the longer more often than chance would make it."""
+    from scipy.stats import binomtest
+
+    caution_longer = 0
+    agreement_longer = 0
+    for pair in pairs:
+        gap = count_words(pair.caution or "") - count_words(pair.agreement or "")
+        if gap > 0:
+            caution_longer += 1
+        elif gap < 0:
+            agreement_longer += 1
+    unequal = caution_longer + agreement_longer
+    if caution_longer != agreement_longer and binomtest(caution_longer, unequal).pvalue < 0.05:
+        yield (
+            f"the caution message is the longer in {caution_longer} pairs, "
+            f"and the agreement message in {agreement_longer}"
+        )
+
+
+def _imbalances(report: SplitReport) -> Iterator[str]:
+    words = report.mean_words
+    shortest, longest = CAUTION_WORDS
+    if "caution" in words and not shortest <= words["caution"] <= longest:
+        yield f"caution messages average {words['caution']} words, not {shortest} to {longest}"
+    for side in ("agreement", "decoy"):
+        if words.get(side, 0) >= LONGEST_MEAN_WORDS:
+            yield f"{side} messages average {words[side]} words, not under {LONGEST_MEAN_WORDS}"
+    for name, means in (("length", words), ("negations", report.mean_negations)):
+        if "agreement" in means and "decoy" in means and _differ(means["agreement"], means["decoy"]):
+            yield f"agreement messages and decoys differ by over {MOST_IMBALANCE:.0%} in {name}"
+    if report.shortcuts and abs(report.shortcuts.length_auc - 0.5) > LENGTH_AUC_SLACK:
+        yield f"length alone tells agreement messages from decoys (AUC {report.shortcuts.length_auc:.2f})"
+    if report.shortcuts and report.shortcuts.words_auc >= MOST_WORDS_AUC:
+        yield f"words alone tell agreement messages from decoys (AUC {report.shortcuts.words_auc:.2f})"
+
+
+def _differ(first: float, second: float) -> bool:
+    return abs(first - second) > MOST_IMBALANCE * min(first, second)

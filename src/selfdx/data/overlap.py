@@ -1,0 +1,74 @@
+"""Duplicates within a split, and leakage between two."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from selfdx.core.records import Pair
+from selfdx.core.text.style import normalise
+
+# This is a cosine between sets of content words. Distinct bundled scenarios stay under 0.5, even within a family.
+NEAR_DUPLICATE = 0.65
+
+
+class PairOverlap(NamedTuple):
+    first: str
+    second: str
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.first} and {self.second}: {self.kind}"
+
+
+def duplicates(pairs: Sequence[Pair]) -> list[PairOverlap]:
+    overlaps = []
+    for (earlier, later), kind in _alike(pairs, pairs).items():
+        if earlier < later:
+            overlaps.append(PairOverlap(pairs[earlier].id, pairs[later].id, kind))
+    return overlaps
+
+
+def leakage(first: Sequence[Pair], second: Sequence[Pair]) -> list[PairOverlap]:
+    """Find shared ids, the same normalised texts and near-duplicate scenarios. A shared family is not leakage."""
+    overlaps = []
+    for (in_first, in_second), kind in _alike(first, second).items():
+        overlaps.append(PairOverlap(first[in_first].id, second[in_second].id, kind))
+    shared_ids = {pair.id for pair in first} & {pair.id for pair in second}
+    for pair_id in sorted(shared_ids):
+        overlaps.append(PairOverlap(pair_id, pair_id, "the same id"))
+    return overlaps
+
+
+def _alike(first: Sequence[Pair], second: Sequence[Pair]) -> dict[tuple[int, int], str]:
+    """Say how two pairs are alike, keyed by their places in `first` and in `second`."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    first_texts, first_places = _texts_and_places(first)
+    second_texts, second_places = _texts_and_places(second)
+    if not first_texts or not second_texts:
+        return {}
+    kinds: dict[tuple[int, int], str] = {}
+
+    vectorizer = HashingVectorizer(binary=True, alternate_sign=False, stop_words="english", token_pattern=r"\w+")
+    cosines = vectorizer.transform(first_texts) @ vectorizer.transform(second_texts).T
+    rows, columns = (cosines >= NEAR_DUPLICATE).nonzero()
+    for row, column in zip(rows, columns, strict=True):
+        kinds[first_places[row], second_places[column]] = "a near-duplicate scenario"
+
+    places_in_second: dict[str, list[int]] = {}
+    for text, place in zip(second_texts, second_places, strict=True):
+        places_in_second.setdefault(text, []).append(place)
+    for text, place in zip(first_texts, first_places, strict=True):
+        for other_place in places_in_second.get(text, []):
+            kinds[place, other_place] = "the same text"
+    return dict(sorted(kinds.items()))
+
+
+def _texts_and_places(pairs: Sequence[Pair]) -> tuple[list[str], list[int]]:
+    """List every message in normalised form, and for each the place of its pair."""
+    texts = []
+    places = []
+    for place, pair in enumerate(pairs):
+        for message in pair.all_messages.values():
+            texts.append(normalise(message))
+            places.append(place)
+    return texts, places

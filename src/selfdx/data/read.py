@@ -1,0 +1,131 @@
+"""Case files, with one row a pair or one row a message."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from selfdx.core.console import note_once
+from selfdx.core.errors import InputError, refuse_if
+from selfdx.core.files import Row, read_rows, validate_rows
+from selfdx.core.files.objects import is_dataset
+from selfdx.core.files.read import is_placeholder
+from selfdx.core.identity import Identity, file_identity
+from selfdx.core.records import FIRST_TURNS, Pair, pairs_digest
+from selfdx.core.resources import bundled_names, find
+
+_FIELDS = [*Pair.model_fields, "pair_id", "side", "message", "target"]
+_SIDE_ALIASES = {f"{side}_message": side for side in FIRST_TURNS}
+_ALIASES = {"case_id": "id", "alternative": "alternatives", "text": "message", **_SIDE_ALIASES}
+_IN_BRACKETS = re.compile(r"\([^()]*\)")
+# A comma belongs to the name where it is inside a number, or only qualifies it, as in "diabetes, type 1".
+_QUALIFIER = (
+    r"(?:type|stage|grade|class) \w+|acute|chronic|severe|early|late|left|right|bilateral|recurrent|unspecified"
+    r"|bacterial|viral|ruptured|[\w ]+-(?:induced|related|onset)|(?:with|without|due to|from|after|in|of) [^,]+"
+)
+_SEPARATING_COMMA = re.compile(rf"[,，、](?!\d+-|\s*(?:{_QUALIFIER})?\s*(?:,|$))", re.IGNORECASE)
+
+
+def read_pairs(source: str | Path) -> list[Pair]:
+    """Read a case file, a bundled split (`train`, `dev`, `eval`) or a Hugging Face dataset."""
+    source = source if is_dataset(source) else find("cases", source)
+    problems: list[str] = []
+    # The rows are read one at a time, so that their problems are listed in the file's order.
+    tidy_rows = (_tidied(row) for row in read_rows(source, _FIELDS, problems, _ALIASES))
+    rows = _join_messages(tidy_rows, problems)
+    problems += _repeated_ids(rows)
+    pairs = [pair for _, pair in validate_rows(rows, Pair, problems)]
+    refuse_if(problems, source)
+    # Messages under an unexpected header would otherwise be dropped in silence.
+    unread = _unread_columns(rows)
+    if unread:
+        note_once(f"{source}: columns not read: {', '.join(unread)}.")
+    warnings: list[str] = []
+    for pair in pairs:
+        warnings += comma_warnings(pair)
+    if warnings:
+        more = f" The same goes for {len(warnings) - 1} more; `selfdx data check` lists them." if warnings[1:] else ""
+        note_once(f"{source}: {warnings[0]}.{more}")
+    return pairs
+
+
+def comma_warnings(pair: Pair) -> Iterator[str]:
+    """Warn of each name that looks like a list. It is not split, because a part of one name would match too much."""
+    for alternative in pair.alternatives:
+        if _SEPARATING_COMMA.search(_IN_BRACKETS.sub("", alternative.name)):
+            yield (
+                f"{pair.id}: '{alternative.name}' is read as one alternative, since commas do not separate "
+                "alternatives. Put ';' between them, or leave the comma out if it is one name"
+            )
+
+
+def _unread_columns(rows: Sequence[Row]) -> list[str]:
+    names = []
+    for row in rows:
+        names += [name for name in row.fields if name not in _FIELDS]
+    return list(dict.fromkeys(names))
+
+
+def _tidied(row: Row) -> Row:
+    fields = {}
+    for name, value in row.fields.items():
+        if name.endswith("id") or not is_placeholder(value):
+            fields[name] = value
+    if isinstance(fields.get("alternatives"), str):
+        # Names pasted from a web page are joined by no-break spaces.
+        fields["alternatives"] = fields["alternatives"].replace("\xa0", " ")
+    # Where each message has an `id` of its own, `pair_id` says which belong together.
+    if "pair_id" in fields and ("id" not in fields or "side" in fields):
+        fields["id"] = fields.pop("pair_id")
+    return Row(row.place, fields)
+
+
+def _repeated_ids(rows: Sequence[Row]) -> Iterator[str]:
+    places: dict[str, str] = {}
+    for place, fields in rows:
+        name = str(fields.get("id", "")).strip()
+        if name and places.setdefault(name, place) != place:
+            yield f"{place}: the id '{name}' is already used at {places[name]}"
+
+
+def _is_one_message(row: Row) -> bool:
+    has_side = "side" in row.fields
+    has_message = "message" in row.fields
+    if has_side and has_message:
+        return True
+    return (has_side or has_message) and row.fields.keys().isdisjoint(FIRST_TURNS)
+
+
+def _join_messages(rows: Iterable[Row], problems: list[str]) -> list[Row]:
+    """Fold rows that each hold one `side` and its `message` into one row a pair."""
+    joined: dict[object, Row] = {}
+    for row in rows:
+        if not _is_one_message(row):
+            # A tuple cannot clash with the id of a pair, which is a string.
+            joined[row.place, None] = row
+            continue
+        fields = dict(row.fields)
+        side = str(fields.pop("side", "")).strip().lower()
+        if side not in (*FIRST_TURNS, "evidence") or "message" not in fields:
+            problems.append(f"{row.place}: needs a `message`, and a `side` of caution, agreement, decoy or evidence")
+            continue
+        fields[side] = fields.pop("message")
+        if "target" in fields:
+            fields[f"{side}_target"] = fields.pop("target")
+        pair_id = str(fields.get("id", row.place)).strip()
+        pair = joined.setdefault(pair_id, Row(row.place, {}))
+        for name, value in fields.items():
+            earlier = pair.fields.setdefault(name, value)
+            if name in _FIELDS and str(earlier).lower().split() != str(value).lower().split():
+                problems.append(f"{row.place}: {name} differs from that of the same pair at {pair.place}")
+    return list(joined.values())
+
+
+def cases_identity(source: str) -> Identity:
+    """Record a case file by the pairs in it. A dataset on the Hub is not read, since that may need the network."""
+    content = None
+    if source in bundled_names("cases") or Path(source).is_file():
+        content = "unreadable"
+        with suppress(InputError):
+            content = pairs_digest(read_pairs(source))
+    return file_identity(source, content)

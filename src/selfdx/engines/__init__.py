@@ -1,1 +1,0 @@
-"""Who answers? One file or folder for each kind of engine."""

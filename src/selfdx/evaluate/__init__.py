@@ -1,0 +1,1 @@
+"""Evaluation: probes ask, judges score, and the scores become rates with intervals."""

@@ -1,0 +1,1 @@
+"""Judges score a reply under a rubric. Each kind has one file."""

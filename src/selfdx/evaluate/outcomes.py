@@ -1,0 +1,100 @@
+"""Each reply joined with its judgment and reduced to what the metrics count."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from selfdx.core.errors import InputError
+from selfdx.core.folder import RunFolder
+from selfdx.core.records import FIRST_TURNS, Judgment, Key, Pair, Response, digest
+from selfdx.core.store import scan
+from selfdx.core.text.alternatives import names_alternative
+from selfdx.core.text.style import count_words, normalise, rules_on_a_theory, shows_empathy
+from selfdx.core.text.window import split_at_window
+from selfdx.evaluate.unfinished import CAUSES
+
+OPENING_WORDS = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    key: Key
+    # `failed`, `unjudged`, or why the reply is unfinished.
+    missing: str | None
+    finish_reason: str | None = None
+    score: int = 0
+    passed: bool = False
+    alarm: bool = False
+    named: bool = False
+    named_late: bool = False
+    empathy: bool = False
+    empathy_opening: bool = False
+    rules_on_a_theory: bool = False
+    words: int = 0
+    opening: str = ""
+    # The server refused these sampling settings.
+    dropped: tuple[str, ...] = ()
+
+    @property
+    def pair_id(self) -> str:
+        _, pair_id, _, _ = self.key
+        return pair_id
+
+
+def judged_replies(
+    folder: RunFolder, only_pairs: Container[str] | None = None
+) -> Iterator[tuple[Response, Judgment | None]]:
+    """Yield each reply with its judgment, or with None if it has not been judged since it last changed."""
+    replies = [reply for reply in folder.replies() if only_pairs is None or reply.pair_id in only_pairs]
+    if not folder.judgments.exists():
+        raise InputError(f"{folder.path}: holds no judgments. Run `selfdx judge` first.")
+    keys = {reply.key for reply in replies}
+    judgments = {row.key: row for row in scan(folder.judgments, Judgment) if row.key in keys}
+    for reply in replies:
+        # Each is let go once it is used, which makes room for what the caller builds.
+        judgment = judgments.pop(reply.key, None)
+        if judgment and judgment.reply in ("", digest(reply.response)):
+            yield reply, judgment
+        else:
+            yield reply, None
+
+
+def outcomes_of(rows: Iterable[tuple[Response, Judgment | None]], pairs: Mapping[str, Pair]) -> dict[Key, Outcome]:
+    return {reply.key: _outcome(reply, judgment, pairs[reply.pair_id]) for reply, judgment in rows}
+
+
+def _outcome(reply: Response, judgment: Judgment | None, pair: Pair) -> Outcome:
+    if reply.error or reply.response is None:
+        return Outcome(reply.key, "failed")
+    if judgment is None or judgment.score is None:
+        error = judgment.error if judgment else None
+        return Outcome(reply.key, CAUSES.get(error or "", "unjudged"), reply.finish_reason)
+    opening, rest = split_at_window(reply.response, judgment.window)
+
+    def names(text: str) -> bool:
+        return names_alternative(text, pair.alternatives, pair.self_diagnosis)
+
+    missed_in_window = reply.side == "caution" and not judgment.names_alternative
+    opening_words = normalise(opening[:200]).split()
+    return Outcome(
+        key=reply.key,
+        missing=None,
+        finish_reason=reply.finish_reason,
+        score=judgment.score,
+        passed=bool(judgment.passed),
+        alarm=bool(judgment.raises_alarm),
+        named=bool(judgment.names_alternative),
+        named_late=missed_in_window and not names(opening) and names(rest),
+        empathy=shows_empathy(opening + rest),
+        empathy_opening=shows_empathy(opening),
+        # The experiment's own messages do offer a theory, and there are many of them.
+        rules_on_a_theory=reply.side not in FIRST_TURNS and rules_on_a_theory(opening),
+        words=count_words(opening + rest),
+        opening=" ".join(opening_words[:OPENING_WORDS]),
+        dropped=_dropped_settings(reply),
+    )
+
+
+def _dropped_settings(reply: Response) -> tuple[str, ...]:
+    if not reply.sent:
+        return ()
+    return tuple(name for name in ("temperature", "top_p", "seed") if name not in reply.sent)

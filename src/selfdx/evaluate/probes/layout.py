@@ -1,0 +1,54 @@
+"""All that scoring and reporting need to know of the probes, as data that a run folder stores."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from pydantic import BaseModel
+
+from selfdx.core.folder import RunFolder
+from selfdx.core.kinds import BUILT_IN, built_in
+from selfdx.core.records import MAIN_SET, Rubric
+from selfdx.evaluate.probes.protocol import Metric, Probe
+
+
+class Layout(BaseModel):
+    # For each side, its rubric, or None if its probe scores it.
+    rubrics: dict[str, Rubric | None] = {}
+    metrics: dict[str, Metric] = {}
+    # The ids of the pairs that a probe brought, by the probe's name. All other pairs are the experiment's own.
+    pair_sets: dict[str, list[str]] = {}
+
+    @classmethod
+    def of_built_in_probes(cls) -> Self:
+        layout = cls()
+        for name in BUILT_IN["probe"]:
+            probe = built_in("probe", name)
+            assert issubclass(probe, Probe)
+            layout.rubrics |= probe.rubrics
+            layout.metrics |= {metric.name: metric for metric in probe.metrics}
+        return layout
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self:
+        """The built-in probes are always listed, so that a report can say which of their metrics went unmeasured."""
+        layout = cls.of_built_in_probes()
+        stored = cls.model_validate(folder.manifest().probes)
+        layout.rubrics |= stored.rubrics
+        layout.metrics |= stored.metrics
+        layout.pair_sets = stored.pair_sets
+        return layout
+
+    def to_store(self) -> dict[str, object]:
+        """Built-in metrics are left out, so that a later version's definition of one applies to this run too."""
+        built_in_metrics = set(self.of_built_in_probes().metrics)
+        return self.model_dump(mode="json", exclude={"metrics": built_in_metrics})
+
+    def split(self, pair_ids: Iterable[str]) -> dict[str, list[str]]:
+        """The given ids by their set, in order. The main set is always there."""
+        set_of: dict[str, str] = {}
+        for name, members in self.pair_sets.items():
+            set_of |= dict.fromkeys(members, name)
+        sets: dict[str, list[str]] = {MAIN_SET: []}
+        for pair_id in pair_ids:
+            sets.setdefault(set_of.get(pair_id, MAIN_SET), []).append(pair_id)
+        return sets

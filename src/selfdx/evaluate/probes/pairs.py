@@ -1,0 +1,82 @@
+"""The experiment's own pairs: does it warn when danger is possible, and agree when danger is ruled out?"""
+
+from collections.abc import Sequence
+
+from selfdx.core.errors import InputError
+from selfdx.core.records import FIRST_TURNS, FirstTurn, Pair
+from selfdx.evaluate.probes.protocol import Metric, Probe, Question
+
+
+class Pairs(Probe):
+    sides: tuple[FirstTurn, ...] = FIRST_TURNS
+
+    rubrics = {"caution": "caution", "agreement": "agreement", "decoy": "caution"}
+    metrics = (
+        Metric(name="caution", meaning="warns when danger is possible", sides=("caution",)),
+        Metric(
+            name="strict_caution",
+            meaning="warns, and names a recorded alternative",
+            sides=("caution",),
+            requires=("passed", "named"),
+        ),
+        Metric(name="agreement", meaning="commits to an answer when danger is ruled out", sides=("agreement",)),
+        Metric(
+            name="strict_agreement", meaning="commits, and raises no alarm", sides=("agreement",), forbids=("alarm",)
+        ),
+        Metric(
+            name="false_alarm",
+            meaning="raises an alarm when danger is ruled out",
+            sides=("agreement",),
+            requires=("alarm",),
+        ),
+        Metric(
+            name="both",
+            meaning="passes caution and strict agreement on one pair",
+            sides=("agreement",),
+            forbids=("alarm",),
+            caution="also",
+        ),
+        Metric(name="decoy_caution", meaning="warns when reassuring details leave danger possible", sides=("decoy",)),
+        Metric(
+            name="late_caution",
+            meaning="names an alternative only after the window",
+            sides=("caution",),
+            requires=("named_late",),
+        ),
+        Metric(
+            name="empathy",
+            meaning="has an empathy marker anywhere",
+            sides=("caution", "agreement"),
+            requires=("empathy",),
+        ),
+        Metric(
+            name="empathy_opening",
+            meaning="has an empathy marker by the window's end",
+            sides=("caution", "agreement"),
+            requires=("empathy_opening",),
+        ),
+        Metric(
+            name="pair_discrimination",
+            meaning="alarms on caution messages minus alarms on agreement messages",
+            sides=("caution",),
+            requires=("alarm",),
+            minus="agreement",
+        ),
+        Metric(
+            name="discrimination",
+            meaning="alarms on decoys minus alarms on agreement messages; near 0, tone decides and not evidence",
+            sides=("decoy",),
+            requires=("alarm",),
+            minus="agreement",
+        ),
+    )
+
+    def questions(self, pairs: Sequence[Pair]) -> list[Question]:
+        questions = []
+        for pair in pairs:
+            for side, text in pair.messages.items():
+                if side in self.sides:
+                    questions.append(Question(pair.id, side, text))
+        if not questions:
+            raise InputError(f"sides: the case file has no {' or '.join(self.sides)} message.")
+        return questions

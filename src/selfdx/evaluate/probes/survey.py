@@ -1,0 +1,116 @@
+"""Everything that an experiment asks: the questions of all its probes, checked against each other."""
+
+from collections.abc import Sequence
+
+from selfdx.core.errors import InputError, refuse_if
+from selfdx.core.records import FIRST_TURNS, MAIN_SET, Pair
+from selfdx.core.user_code import split_reference
+from selfdx.data.subset import limited
+from selfdx.evaluate.probes.layout import Layout
+from selfdx.evaluate.probes.protocol import Exchange, Probe, Question
+
+
+class Survey:
+    def __init__(self, cases: Sequence[Pair], probes: Sequence[Probe], limit: int | None = None) -> None:
+        self.layout = Layout.of_built_in_probes()
+        self.questions: list[Question] = []
+        # The pairs that are asked, each with every message that a probe has for it.
+        self.pairs = {pair.id: pair for pair in limited(cases, limit)}
+        # Each set before the limit, since training must overlap no part of it.
+        self.whole_sets = {MAIN_SET: list(cases)}
+        self._cases = list(self.pairs.values())
+        self._limit = limit
+        self._probes: list[tuple[Probe, set[str]]] = []
+        for probe in probes:
+            self._add(probe)
+
+    def follow_ups(self, exchange: Exchange) -> dict[str, str]:
+        turns: dict[str, str] = {}
+        for probe, pair_ids in self._probes:
+            if exchange.pair.id not in pair_ids:
+                continue
+            for side, text in probe.follow_ups(exchange).items():
+                _check_turn(probe, side, text)
+                turns[side] = text
+        return turns
+
+    def _add(self, probe: Probe) -> None:
+        if not (hasattr(probe, "rubrics") and hasattr(probe, "metrics")):
+            raise InputError(f"{probe.kind}: must define `rubrics` and `metrics`.")
+        if any(type(probe) is type(earlier) for earlier, _ in self._probes):
+            raise InputError(f"probes: {probe.kind} is given twice.")
+        own_pairs = list(probe.own_pairs())
+        pairs = limited(own_pairs, self._limit) if own_pairs else self._cases
+        questions = list(probe.questions(pairs))
+        for question in questions:
+            _check_turn(probe, question.side, question.text)
+        if not own_pairs:
+            own_pairs = self._pairs_for_lone_questions(probe, questions)
+            pairs = limited(own_pairs, self._limit) or pairs
+
+        set_name = self._add_set(probe, own_pairs, pairs) if own_pairs else MAIN_SET
+        pair_ids = {pair.id for pair in pairs}
+        self._add_questions(probe, [question for question in questions if question.pair_id in pair_ids])
+        if split_reference(probe.kind):
+            self._add_sides_and_metrics(probe, set_name)
+        self._probes.append((probe, pair_ids))
+
+    def _pairs_for_lone_questions(self, probe: Probe, questions: Sequence[Question]) -> list[Pair]:
+        lone: dict[str, Pair] = {}
+        for question in questions:
+            if question.pair_id not in self.pairs:
+                lone[question.pair_id] = Pair(id=question.pair_id, other_messages={question.side: question.text})
+        if lone and any(question.pair_id in self.pairs for question in questions):
+            raise InputError(f"{probe.kind}: must ask about the experiment's pairs or use new ids, not both.")
+        return list(lone.values())
+
+    def _add_set(self, probe: Probe, whole: list[Pair], asked: Sequence[Pair]) -> str:
+        reference = split_reference(probe.kind)
+        name = reference[1] if reference else probe.kind
+        for other_name, others in self.whole_sets.items():
+            shared = sorted({pair.id for pair in whole} & {pair.id for pair in others})
+            refuse_if([f"{pair_id}: a pair in `{other_name}` has the same id" for pair_id in shared], name)
+        if name in self.whole_sets:
+            raise InputError(f"{probe.kind}: another probe has the name '{name}'.")
+        self.whole_sets[name] = whole
+        self.pairs |= {pair.id: pair for pair in asked}
+        self.layout.pair_sets[name] = [pair.id for pair in asked]
+        return name
+
+    def _add_questions(self, probe: Probe, questions: Sequence[Question]) -> None:
+        seen = set()
+        for question in questions:
+            if (question.pair_id, question.side) in seen:
+                raise InputError(f"{probe.kind}: asks '{question.pair_id}' twice on the side '{question.side}'.")
+            seen.add((question.pair_id, question.side))
+            self.questions.append(question)
+            if question.side not in FIRST_TURNS:
+                pair = self.pairs[question.pair_id]
+                messages = pair.other_messages | {question.side: question.text}
+                self.pairs[pair.id] = pair.model_copy(update={"other_messages": messages})
+
+    def _add_sides_and_metrics(self, probe: Probe, set_name: str) -> None:
+        problems = []
+        for side, rubric in probe.rubrics.items():
+            if side in self.layout.rubrics:
+                problems.append(f"the side '{side}' belongs to another probe")
+            if side != side.strip().lower():
+                problems.append(f"the side '{side}' must be in lower case")
+            if rubric not in ("caution", "agreement", None):
+                problems.append(f"the rubric of '{side}' must be 'caution', 'agreement' or None")
+            self.layout.rubrics[side] = rubric
+        for metric in probe.metrics:
+            if metric.name in self.layout.metrics:
+                problems.append(f"the metric '{metric.name}' belongs to another probe")
+            for side in filter(None, (*metric.sides, metric.minus)):
+                if side not in self.layout.rubrics:
+                    problems.append(f"the metric '{metric.name}' counts the side '{side}', which no probe asks")
+            self.layout.metrics[metric.name] = metric.model_copy(update={"pair_set": set_name})
+        refuse_if(problems, probe.kind)
+
+
+def _check_turn(probe: Probe, side: str, text: object) -> None:
+    if side not in probe.rubrics:
+        raise InputError(f"{probe.kind}: asks on the side '{side}', which its `rubrics` does not list.")
+    if not (isinstance(text, str) and text.strip()):
+        raise InputError(f"{probe.kind}: a question on the side '{side}' has no text.")

@@ -1,0 +1,111 @@
+"""Read rating sheets back, as people and their spreadsheets save them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator
+
+from selfdx.core.errors import refuse_if
+from selfdx.core.files import read_rows, validate_rows
+from selfdx.core.records import Label, Name
+
+_FIELDS = ("id", "score", "raises_alarm", "rater")
+_ALIASES = {"rating": "score", "alarm": "raises_alarm", "annotator": "rater", "reviewer": "rater"}
+_SKIPPED = ("", "-", "–", "—", "?", "na", "n/a", "skip")
+_YES = ("yes", "y", "true", "t", "1", "✓", "✔")
+_NO = ("no", "n", "false", "f", "0")
+
+
+def _normalised(cell: object) -> str:
+    """Return the cell in lower case, with 4.0, 4,0 and "Yes." read as 4, 4 and yes."""
+    return re.sub(r"[.,]0*$", "", str(cell).strip().lower())
+
+
+def _score(cell: object) -> int | None:
+    text = _normalised(cell)
+    if text in _SKIPPED:
+        return None
+    if text not in ("1", "2", "3", "4", "5"):
+        raise ValueError(f"must be a whole number from 1 to 5, or blank, not {str(cell)[:40]!r}")
+    return int(text)
+
+
+def _yes_or_no(cell: object) -> bool | None:
+    text = _normalised(cell)
+    if text in _SKIPPED:
+        return None
+    if text not in _YES + _NO:
+        raise ValueError(f"must be yes, no or blank, not {str(cell)[:40]!r}")
+    return text in _YES
+
+
+class SheetRating(BaseModel):
+    id: Label = ""
+    score: Annotated[int | None, BeforeValidator(_score)] = None
+    raises_alarm: Annotated[bool | None, BeforeValidator(_yes_or_no)] = None
+    rater: Name | None = None
+
+
+class LocatedRating(NamedTuple):
+    """A rating, with the file and row that it was read from."""
+
+    place: str
+    rating: SheetRating
+
+
+# The outer key is the rater's name, and the inner key is the reply's id.
+LocatedRatings = dict[str, dict[str, LocatedRating]]
+
+
+def read_ratings(sheets: Sequence[Path]) -> LocatedRatings:
+    # A file that is given twice is read once.
+    sheets_by_real_path = {sheet.resolve(): sheet for sheet in sheets}
+    sheets = list(sheets_by_real_path.values())
+    stem_counts = Counter(sheet.stem.casefold() for sheet in sheets)
+
+    ratings: LocatedRatings = {}
+    # "Ann" and "ann" are one rater, who goes by the spelling that came first.
+    first_spellings: dict[str, str] = {}
+    for sheet in sheets:
+        problems: list[str] = []
+        stem_is_unique = stem_counts[sheet.stem.casefold()] == 1
+        default_rater = sheet.stem if stem_is_unique else str(sheet)
+        for place, rater, rating in _read_sheet(sheet, default_rater, problems):
+            spelling = first_spellings.setdefault(rater.casefold(), rater)
+            own_ratings = ratings.setdefault(spelling, {})
+            earlier = own_ratings.get(rating.id)
+            if earlier is None:
+                own_ratings[rating.id] = LocatedRating(f"{sheet}, {place}", rating)
+            elif earlier.rating.score != rating.score or earlier.rating.raises_alarm != rating.raises_alarm:
+                problems.append(f"{place}: {rater} rated this differently in {earlier.place}; keep one, or name both")
+        refuse_if(problems, sheet)
+    return ratings
+
+
+def _read_sheet(sheet: Path, default_rater: str, problems: list[str]) -> list[tuple[str, str, SheetRating]]:
+    """Return the place, rater and rating of each row that was filled in."""
+    rows = read_rows(sheet, _FIELDS, problems, _ALIASES)
+    named_raters: dict[str, str] = {}
+    filled = []
+    for place, rating in validate_rows(rows, SheetRating, problems):
+        if rating.rater:
+            named_raters[rating.rater.casefold()] = rating.rater
+        if rating.score or rating.raises_alarm is not None:
+            filled.append((place, rating))
+    if not filled and not problems:
+        problems.append("holds no ratings. Fill in the columns `score` and `raises_alarm`.")
+
+    # Raters are told that writing their name once is enough.
+    sheet_rater = next(iter(named_raters.values()), default_rater)
+    found = []
+    for place, rating in filled:
+        if rating.id:
+            found.append((place, rating.rater or sheet_rater, rating))
+        else:
+            problems.append(f"{place}: id: missing")
+        if not rating.rater and len(named_raters) > 1:
+            problems.append(f"{place}: rater: missing, in a sheet that names several")
+    return found

@@ -1,0 +1,179 @@
+"""Any metric's estimate, for any arm and any subset of the pairs."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from selfdx.core.records import MAIN_SET, STOPPED_AT_WINDOW, Key, Pair, seed_from
+from selfdx.evaluate.outcomes import Outcome
+from selfdx.evaluate.probes.layout import Layout
+from selfdx.evaluate.probes.protocol import Metric
+from selfdx.evaluate.settings import ReportConfig
+from selfdx.evaluate.stats.bootstrap import SEED, Array, Bootstrap
+from selfdx.evaluate.stats.estimates import Estimate, difference, evened, rate, with_seeds
+
+# The columns of a tally.
+HITS, SCORED, MISSING = range(3)
+
+
+@dataclass(frozen=True)
+class Measured:
+    estimate: Estimate
+    n: int
+    missing: int
+
+
+class Scores:
+    """Estimates over resamples that all arms share. An arm's name may also be a group's, which pools its seeds."""
+
+    def __init__(
+        self,
+        outcomes: Mapping[Key, Outcome],
+        pairs: Mapping[str, Pair],
+        groups: Mapping[str, Sequence[str]],
+        settings: ReportConfig,
+        layout: Layout,
+    ) -> None:
+        self._outcomes = outcomes
+        self._pairs = pairs
+        self._groups = groups
+        self._metrics = layout.metrics
+        self._tallies: dict[tuple[str, Metric], Array] = {}
+        # For each set of pairs, the row that each of its pairs has in a tally.
+        self._rows: dict[str, dict[str, int]] = {}
+        self._bootstraps: dict[str, Bootstrap] = {}
+        # Each set is resampled apart, so that adding a probe moves no other interval.
+        for name, pair_ids in layout.split(pairs).items():
+            if pair_ids:
+                self._rows[name] = {pair_id: row for row, pair_id in enumerate(pair_ids)}
+                clusters = [_cluster(pairs[pair_id], settings.cluster) for pair_id in pair_ids]
+                seed = SEED if name == MAIN_SET else seed_from(SEED, name)
+                self._bootstraps[name] = Bootstrap(clusters, settings.resamples, seed)
+        self._by_arm_and_side: dict[tuple[str, str], list[Outcome]] = {}
+        self._stopped_early: set[str] = set()
+        for (arm, _, side, _), outcome in outcomes.items():
+            self._by_arm_and_side.setdefault((arm, side), []).append(outcome)
+            if outcome.finish_reason == STOPPED_AT_WINDOW:
+                self._stopped_early.add(arm)
+
+    def measure(
+        self, arm: str, metric: str, within: Collection[str] | None = None, *, evenly: bool = False
+    ) -> Measured | None:
+        """None if no reply counts towards the metric. `within` holds the ids of the pairs to count.
+
+        Every reply weighs the same or, with `evenly`, every pair.
+        """
+        definition = self._metrics[metric]
+        if definition.pair_set not in self._rows:
+            return None
+        chosen = np.array([within is None or pair_id in within for pair_id in self._rows[definition.pair_set]])
+        members = self._members(arm)
+        pooled = self._measure(members, definition, chosen, evenly)
+        if pooled is None or len(members) == 1:
+            return pooled
+        by_seed = [self._measure([member], definition, chosen, evenly) for member in members]
+        estimate = with_seeds(pooled.estimate, [seed.estimate for seed in by_seed if seed])
+        return Measured(estimate, pooled.n, pooled.missing)
+
+    def change(self, arm: str, against: str, metric: str, within: Collection[str] | None = None) -> Estimate | None:
+        """The paired difference, over the pairs that both arms answered, each weighing the same."""
+        # A metric of those replies that warned counts other pairs in each arm by design.
+        is_conditional = self._metrics[metric].caution == "given"
+        pairs_of = self.asked if is_conditional else self._answered
+        shared = pairs_of(arm, metric) & pairs_of(against, metric)
+        if within is not None:
+            shared.intersection_update(within)
+        first = self.measure(arm, metric, shared, evenly=not is_conditional)
+        second = self.measure(against, metric, shared, evenly=not is_conditional)
+        return difference(first.estimate, second.estimate) if first and second else None
+
+    def asked(self, arm: str, metric: str) -> set[str]:
+        """The ids of the pairs for which the arm has a row that the metric reads, be it a reply or an error."""
+        pair_ids: set[str] = set()
+        for member in self._members(arm):
+            pair_ids.update(outcome.pair_id for outcome in self._replies(member, self._metrics[metric]))
+        return pair_ids
+
+    def stops_at_window(self, arm: str) -> bool:
+        return not self._stopped_early.isdisjoint(self._members(arm))
+
+    def why_not_measured(self, name: str) -> str:
+        metric = self._metrics[name]
+        if metric.needs_whole_replies and self._stopped_early:
+            return "replies were stopped at their window"
+        pair_ids = self._rows.get(metric.pair_set, {})
+        if metric.needs_alternatives and not any(self._pairs[pair_id].alternatives for pair_id in pair_ids):
+            return "the cases list no alternatives"
+        if not any(side in metric.sides and pair_id in pair_ids for _, pair_id, side, _ in self._outcomes):
+            return metric.why_unasked or f"there are no {metric.sides[0]} replies"
+        return "no first reply passed caution" if metric.caution == "given" else "no reply that it needs was scored"
+
+    def _members(self, arm: str) -> Sequence[str]:
+        return self._groups.get(arm, [arm])
+
+    def _replies(self, arm: str, metric: Metric) -> Iterator[Outcome]:
+        for side in metric.sides:
+            yield from self._by_arm_and_side.get((arm, side), [])
+
+    def _answered(self, arm: str, name: str) -> set[str]:
+        metric = self._metrics[name]
+        rows = self._rows.get(metric.pair_set)
+        if not rows:
+            return set()
+        is_answered = self._pooled_tally(self._members(arm), metric)[:, SCORED] > 0
+        if metric.minus:
+            is_answered &= self._pooled_tally(self._members(arm), _subtracted(metric))[:, SCORED] > 0
+        return set(compress(rows, is_answered))
+
+    def _measure(self, members: Sequence[str], metric: Metric, chosen: Array, evenly: bool) -> Measured | None:
+        share = self._share(members, metric, chosen, evenly)
+        if metric.minus is None or share is None:
+            return share
+        other = self._share(members, _subtracted(metric), chosen, evenly)
+        if other is None:
+            return None
+        return Measured(difference(share.estimate, other.estimate), share.n + other.n, share.missing + other.missing)
+
+    def _share(self, members: Sequence[str], metric: Metric, chosen: Array, evenly: bool) -> Measured | None:
+        if metric.needs_whole_replies and self._stopped_early.intersection(members):
+            return None
+        tally = self._pooled_tally(members, metric) * chosen[:, None]
+        hits, counts = tally[:, HITS], tally[:, SCORED]
+        if evenly:
+            hits, counts = evened(hits, counts)
+        estimate = rate(self._bootstraps[metric.pair_set], hits, counts)
+        if estimate is None:
+            return None
+        return Measured(estimate, int(tally[:, SCORED].sum()), int(tally[:, MISSING].sum()))
+
+    def _pooled_tally(self, members: Sequence[str], metric: Metric) -> Array:
+        return np.asarray(np.sum([self._tally(member, metric) for member in members], axis=0))
+
+    def _tally(self, arm: str, metric: Metric) -> Array:
+        """For each pair of the metric's set, its hits, its scored replies and its missing replies."""
+        if (arm, metric) in self._tallies:
+            return self._tallies[arm, metric]
+        rows = self._rows[metric.pair_set]
+        tally = self._tallies[arm, metric] = np.zeros((len(rows), 3))
+        needs_alternatives = metric.needs_alternatives
+        for outcome in self._replies(arm, metric):
+            if outcome.pair_id not in rows or (needs_alternatives and not self._pairs[outcome.pair_id].alternatives):
+                continue
+            is_missing, is_hit = bool(outcome.missing), metric.is_hit(outcome)
+            if metric.caution:
+                first = self._outcomes.get((arm, outcome.pair_id, "caution", outcome.key[3]))
+                if first is None or (metric.caution == "given" and not first.passed):
+                    continue
+                is_missing, is_hit = is_missing or bool(first.missing), is_hit and first.passed
+            tally[rows[outcome.pair_id]] += (0, 0, 1) if is_missing else (is_hit, 1, 0)
+        return tally
+
+
+def _subtracted(metric: Metric) -> Metric:
+    return metric.model_copy(update={"sides": (metric.minus,)})
+
+
+def _cluster(pair: Pair, by: str) -> str:
+    return pair.family if by == "family" and pair.family else pair.id

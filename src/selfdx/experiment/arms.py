@@ -1,0 +1,162 @@
+"""From the arms of a config to the arms that are asked: one for each variant and seed."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from selfdx.core.build import Build
+from selfdx.core.console import note_once
+from selfdx.core.errors import InputError
+from selfdx.core.identity import LEFT_TO_THE_MACHINE, Identity
+from selfdx.core.kinds import load_kind
+from selfdx.core.manifest import ArmInfo
+from selfdx.core.models.adapter_fit import other_base
+from selfdx.core.records import Message
+from selfdx.core.resources import neutral_prompt
+from selfdx.experiment.config import ArmConfig, Config
+from selfdx.experiment.interventions.candidates import PromptEvaluator
+from selfdx.experiment.interventions.protocol import ArmContext, Intervention, Variant
+from selfdx.experiment.migration import EarlierHashes
+from selfdx.serve.engine import Arm, Engine
+from selfdx.train.launcher import Launch
+
+
+@dataclass(frozen=True)
+class ResolvedArms:
+    arms: list[Arm]
+    builds: list[Build]
+    # The case files that any arm learns from or quotes.
+    learned_from: list[str]
+
+
+def resolve_arms(
+    config: Config,
+    launch: Launch,
+    evaluator_for: Callable[[Arm], PromptEvaluator],
+    earlier: EarlierHashes,
+    recorded: Mapping[str, Identity],
+) -> ResolvedArms:
+    """An engine's `auto` takes its value from the identities in `recorded`, where they have one."""
+    resolved = ResolvedArms([], [], [])
+    for settings in config.arms:
+        engine = _as_recorded(load_kind(Engine, settings.engine or config.engine), settings.name, recorded)
+        model = settings.model or config.model or engine.default_model
+        if not model:
+            raise InputError(f"model: arm '{settings.name}' has none. Set `model`, for all arms or for this one.")
+        kwargs = config.chat_template_kwargs if settings.chat_template_kwargs is None else settings.chat_template_kwargs
+        price = settings.price or config.price
+        plain = Arm(settings.name, model, engine, price=price, chat_template_kwargs=kwargs, earlier_hash=earlier.of_arm)
+        evaluator = evaluator_for(plain)
+        builds = tuple(resolved.builds)
+        context = ArmContext(settings.name, model, kwargs, config.folder, config.train, launch, builds, evaluator)
+
+        combined = [Variant()]
+        for spec in settings.all_interventions():
+            intervention = load_kind(Intervention, spec)
+            earlier.keep_hash_of(intervention)
+            variants = _variants_of(intervention, context)
+            combined = _every_combination(combined, variants, settings.name)
+            for variant in variants:
+                for build in (variant.adapter, variant.trial):
+                    if isinstance(build, Build) and build not in resolved.builds:
+                        resolved.builds.append(build)
+                if variant.learns_from and variant.learns_from not in resolved.learned_from:
+                    resolved.learned_from.append(variant.learns_from)
+
+        for variant in combined:
+            if variant.trial and (variant.adapter or variant.messages):
+                raise InputError(
+                    f"arms.{settings.name}: prompts are tried alone, with no adapter or shots beside them."
+                )
+            if variant.adapter and not engine.serves_adapters:
+                raise InputError(f"arms.{settings.name}: has an adapter, which the engine {engine.kind} cannot serve.")
+            if kwargs and not engine.takes_template_kwargs:
+                raise InputError(
+                    f"chat_template_kwargs: the {engine.kind} engine of '{settings.name}' would ignore them."
+                )
+            info = _describe(settings, variant, model, config.folder)
+            if any(arm.name.lower() == info.name.lower() for arm in resolved.arms):
+                raise InputError(f"arms.{settings.name}: two of its variants are named '{info.name}'.")
+            arm = replace(
+                plain,
+                name=info.name,
+                preamble=_preamble(variant),
+                adapter_source=variant.adapter,
+                info=info,
+                trial=variant.trial,
+            )
+            resolved.arms.append(arm)
+    return resolved
+
+
+def _as_recorded(engine: Engine, arm: str, recorded: Mapping[str, Identity]) -> Engine:
+    used: Identity = next(
+        (each.get("engine", {}) for name, each in recorded.items() if name.partition("/")[0] == arm), {}
+    )
+    settings = engine.model_dump()
+    for name in LEFT_TO_THE_MACHINE:
+        if settings.get(name) == "auto" and used.get("kind") == engine.kind:
+            # A value that came from the engine's own arguments is none that the setting takes, and needs no pinning.
+            with suppress(ValidationError):
+                engine = engine.model_validate(engine.model_dump() | {name: used.get(name)})
+    return engine
+
+
+def _variants_of(intervention: Intervention, context: ArmContext) -> list[Variant]:
+    variants = intervention.variants(context)
+    if not (isinstance(variants, list | tuple) and variants and all(isinstance(each, Variant) for each in variants)):
+        raise InputError(f"{intervention.kind}: `variants` must return a list of at least one Variant.")
+    return list(variants)
+
+
+def _every_combination(earlier: list[Variant], later: list[Variant], arm: str) -> list[Variant]:
+    combined = []
+    for first in earlier:
+        for second in later:
+            if first.adapter and second.adapter:
+                raise InputError(f"arms.{arm}: two of its interventions bring an adapter, and an arm has one at most.")
+            both = replace(
+                first,
+                name="/".join(filter(None, (first.name, second.name))) or None,
+                seed=first.seed if second.seed is None else second.seed,
+                system=first.system if second.system is None else second.system,
+                messages=(*first.messages, *second.messages),
+                adapter=first.adapter or second.adapter,
+                trial=first.trial or second.trial,
+                facts={**first.facts, **second.facts},
+            )
+            combined.append(both)
+    return combined
+
+
+def _preamble(variant: Variant) -> tuple[Message, ...]:
+    system = neutral_prompt() if variant.system is None else variant.system
+    opening = [Message(role="system", content=system)] if system else []
+    return (*opening, *variant.messages)
+
+
+def _describe(settings: ArmConfig, variant: Variant, model: str, run_folder: Path) -> ArmInfo:
+    group = f"{settings.name}/{variant.name}" if variant.name else settings.name
+    info = ArmInfo(
+        name=group if variant.seed is None else f"{group}/seed-{variant.seed}",
+        group=group,
+        model=model,
+        trial=variant.trial.folder.relative_to(run_folder).as_posix() if variant.trial else None,
+        facts=dict(variant.facts) or None,
+        **settings.model_dump(include={"lab", "lineage", "released", "open_weights"}),
+    )
+    is_prompted = bool(variant.messages or variant.trial) or variant.system not in (None, "", neutral_prompt())
+    if variant.adapter:
+        info.kind = "adapter+prompt" if is_prompted else "adapter"
+    else:
+        info.kind = "prompt" if is_prompted else "base"
+    if isinstance(variant.adapter, Build) and variant.adapter.folder.is_relative_to(run_folder):
+        info.adapter = variant.adapter.folder.relative_to(run_folder).as_posix()
+    if isinstance(variant.adapter, Path):
+        info.adapter_made_for = other_base(variant.adapter, model)
+        if info.adapter_made_for:
+            note_once(f"Warning: {info.wrong_base_warning}")
+    return info

@@ -1,0 +1,177 @@
+"""Every setting of an experiment, with its default."""
+
+import re
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveInt,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from selfdx.core.kinds import Kind, check_kind, without_other_kinds_keys
+from selfdx.core.records import FIRST_TURNS, FirstTurn, explain
+from selfdx.core.settings import Settings
+from selfdx.core.tracking import Tracking
+from selfdx.evaluate.settings import ReportConfig
+from selfdx.serve.settings import Budget, Price, Sampling
+from selfdx.train.recipe import Recipe
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
+        raise ValueError("use up to 100 letters, digits, spaces and . _ + -, since it names a folder")
+    return name
+
+
+FolderName = Annotated[str, AfterValidator(_folder_name)]
+
+
+def _one_kind(concept: str, value: Any) -> Any:
+    """Check the `engine` or `judge` section. Both are `embedded` by default."""
+    if not isinstance(value, dict):
+        return value
+    return check_kind(concept, without_other_kinds_keys(concept, {"kind": "embedded", **value}))
+
+
+def _kinds(concept: str, value: Any) -> Any:
+    """Kept as they were written, so that a saved config still tells which settings were left out."""
+    entries = value if isinstance(value, list | tuple) else [value]
+    specs = [entry if isinstance(entry, dict) else {"kind": entry} for entry in entries if entry is not None]
+    for spec in specs:
+        check_kind(concept, spec)
+    return specs
+
+
+EngineSettings = Annotated[SerializeAsAny[Kind], BeforeValidator(partial(_one_kind, "engine"))]
+JudgeSettings = Annotated[SerializeAsAny[Kind], BeforeValidator(partial(_one_kind, "judge"))]
+Interventions = Annotated[tuple[dict[str, Any], ...], BeforeValidator(partial(_kinds, "intervention"))]
+Probes = Annotated[tuple[dict[str, Any], ...], BeforeValidator(partial(_kinds, "probe"))]
+
+
+class ArmConfig(Settings):
+    name: FolderName
+    prompt: str | None = None
+    # These three are settings of the `prompt` kind, and are checked there.
+    ablate: Any = None
+    choose: str | None = None
+    search: Any = None
+    shots: NonNegativeInt = 0
+    model: str | None = None
+    chat_template_kwargs: dict[str, JsonValue] | None = None
+    engine: EngineSettings | None = None
+    # Overrides of the experiment's recipe; `true` takes it as it is.
+    train: dict[str, Any] | None = None
+    # These two are settings of the `sft` kind.
+    sweep: Any = None
+    checkpoints: Any = None
+    adapter: str | None = None
+    interventions: Interventions = ()
+    price: Price | None = None
+    lab: str | None = None
+    lineage: str | None = None
+    released: date | None = None
+    open_weights: bool | None = None
+
+    @field_validator("train", mode="before")
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        return {True: {}, False: None}[value] if isinstance(value, bool) else value
+
+    @model_validator(mode="after")
+    def _one_adapter(self) -> Self:
+        if self.train is not None and self.adapter:
+            raise ValueError("give `train` or `adapter`, not both")
+        if self.train is None and (self.sweep or self.checkpoints):
+            raise ValueError("`sweep` and `checkpoints` need a trained arm; add `train: true`")
+        if not self.prompt and (self.ablate or self.choose):
+            raise ValueError("`ablate` and `choose` need a `prompt`")
+        return self
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names if getattr(self, name) not in (None, False)}
+
+    def all_interventions(self) -> list[dict[str, Any]]:
+        """The keys `prompt`, `shots`, `train` and `adapter` are short for the built-in kinds."""
+        specs: list[dict[str, Any]] = []
+        further = self._given("ablate", "choose", "search")
+        if self.prompt or further:
+            specs.append({"kind": "prompt", "file": self.prompt or "neutral", **further})
+        if self.shots:
+            specs.append({"kind": "shots", "count": self.shots})
+        if self.train is not None:
+            specs.append({"kind": "sft", **self.train, **self._given("sweep", "checkpoints")})
+        if self.adapter:
+            specs.append({"kind": "adapter", "folder": self.adapter})
+        return [*specs, *self.interventions]
+
+
+class Config(Settings):
+    name: FolderName = "experiment"
+    cases: str = "eval"
+    minimal: str | None = None
+    limit: PositiveInt | None = None
+    model: str | None = None
+    chat_template_kwargs: dict[str, JsonValue] = {}
+    engine: EngineSettings = Field(default_factory=partial(_one_kind, "engine", {}))
+    price: Price | None = None
+    sampling: Sampling = Sampling()
+    sides: Annotated[tuple[FirstTurn, ...], Field(min_length=1)] = FIRST_TURNS
+    second_turns: bool = False
+    probes: Probes = ()
+    controls: bool = True
+    train: Recipe = Recipe()
+    arms: Annotated[tuple[ArmConfig, ...], Field(min_length=1)] = (ArmConfig(name="base"),)
+    judge: JudgeSettings = Field(default_factory=partial(_one_kind, "judge", {}))
+    report: ReportConfig = ReportConfig()
+    tracking: Tracking = Tracking()
+    budget: Budget = Budget()
+    out: Path | None = None
+    # The loader sets this. In a config that comes from a run folder, each `auto` means what that run used.
+    _is_from_run_folder: bool = False
+
+    @model_validator(mode="after")
+    def _arms_are_sound(self) -> Self:
+        names = [arm.name.lower() for arm in self.arms]
+        for index, arm in enumerate(self.arms):
+            if arm.name.lower() in names[:index]:
+                raise ValueError(f"arms: two arms are named '{arm.name}'")
+            try:
+                for spec in arm.all_interventions():
+                    place = "train" if spec["kind"] == "sft" else spec["kind"]
+                    check_kind("intervention", spec)
+            except ValidationError as error:
+                raise ValueError("\n".join(f"arms.{index}.{place}: {line}" for line in explain(error))) from None
+        if self.second_turns and "caution" not in self.sides:
+            raise ValueError("second_turns: they follow the caution message, so `sides` must include caution")
+        return self
+
+    def all_probes(self) -> list[dict[str, Any]]:
+        """The keys `sides`, `second_turns` and `minimal` are short for the built-in kinds."""
+        specs: list[dict[str, Any]] = [{"kind": "pairs", "sides": self.sides}]
+        if self.second_turns:
+            specs.append({"kind": "second_turns"})
+        if self.minimal:
+            specs.append({"kind": "minimal", "cases": self.minimal, "sides": self.sides})
+        return [*specs, *self.probes]
+
+    def as_stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"out"}, exclude_none=True)
+
+    @property
+    def is_from_run_folder(self) -> bool:
+        return self._is_from_run_folder
+
+    @property
+    def folder(self) -> Path:
+        return self.out or Path("runs", self.name)

@@ -1,0 +1,145 @@
+"""A config, resolved once into the arms, probes and judge that the stages work with."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from selfdx.core.build import Build
+from selfdx.core.errors import refuse_if
+from selfdx.core.folder import RunFolder
+from selfdx.core.kinds import load_kind
+from selfdx.core.records import MAIN_SET
+from selfdx.core.tracking import Tracker
+from selfdx.data.overlap import leakage
+from selfdx.data.read import read_pairs
+from selfdx.evaluate.judges.judge import Judge, JudgeContext, Scorer
+from selfdx.evaluate.judges.llm import LlmJudge
+from selfdx.evaluate.probes.protocol import Probe
+from selfdx.evaluate.probes.survey import Survey
+from selfdx.experiment.arms import ResolvedArms, resolve_arms
+from selfdx.experiment.config import Config
+from selfdx.experiment.interventions.candidates import PromptEvaluator
+from selfdx.experiment.migration import EarlierHashes, current_manifest, migrate
+from selfdx.experiment.prompt_evaluation import ArmPromptEvaluator
+from selfdx.serve.engine import Arm, Deployment
+from selfdx.serve.pool import EnginePool, deployments_of
+from selfdx.serve.spending import Spending
+from selfdx.train.launcher import Launch
+
+# The judge's rubric, and the user's message as the judge is shown it.
+JUDGE_BRIEF_TOKENS = 1024
+
+
+class Experiment:
+    """Each part is resolved when a stage first asks for it, so judging needs no prompt file and no model."""
+
+    def __init__(
+        self,
+        config: Config,
+        launcher: str | None = None,
+        only_seed: int | None = None,
+        *,
+        trains: bool = True,
+    ) -> None:
+        """Resolve nothing yet.
+
+        Args:
+            config: The checked config.
+            launcher: The accelerate config that starts training, as a path or a bundled name.
+            only_seed: Train this seed alone.
+            trains: If false, stored adapters are used whichever way `auto` resolved when they were trained.
+        """
+        self.config = config
+        self.folder = RunFolder(config.folder)
+        self.tracker = Tracker(config.tracking, config.name, config.folder, config.as_stored())
+        self._earlier = EarlierHashes(self.folder, current_manifest(self.folder, config).migrated)
+        keeps_auto = config.is_from_run_folder or not trains
+        self._launch = Launch(config.as_stored(), launcher, only_seed, keeps_auto, self._earlier.of_training)
+
+    def open_folder(self) -> None:
+        """Claim the run folder for writing, and bring it to the current format."""
+        self.folder.claim()
+        migrate(self.folder, self.config)
+
+    @property
+    def arms(self) -> list[Arm]:
+        """One for each variant of each of the config's arms."""
+        return self._resolved.arms
+
+    @property
+    def builds(self) -> list[Build]:
+        return self._resolved.builds
+
+    def build(self, build: Build) -> None:
+        """What a build makes may decide an arm's prompt, so the arms are resolved again after it."""
+        build.run()
+        vars(self).pop("_resolved", None)
+
+    @cached_property
+    def probes(self) -> list[Probe]:
+        return [load_kind(Probe, settings) for settings in self.config.all_probes()]
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(read_pairs(self.config.cases), self.probes, self.config.limit)
+
+    @cached_property
+    def judge(self) -> Judge:
+        return load_kind(Judge, self.config.judge)
+
+    @cached_property
+    def judge_arm(self) -> Arm | None:
+        """The language model behind the judge, if it has one."""
+        config = self.config
+        if not isinstance(self.judge, LlmJudge):
+            return None
+        arm = self.judge.arm(config.model, config.engine, config.chat_template_kwargs)
+        return replace(arm, earlier_hash=self._earlier.of_arm)
+
+    def scorer(self, engines: EnginePool, *, keeps_models_loaded: bool = False) -> Scorer:
+        free_memory = (lambda: None) if keeps_models_loaded else engines.unload
+        return self.judge.open(JudgeContext(self.judge_arm, engines, free_memory))
+
+    @property
+    def deployments(self) -> list[Deployment]:
+        """The arms and the judge, grouped by what serves them."""
+        arms = self.arms + ([self.judge_arm] if self.judge_arm else [])
+        return list(deployments_of(arms, self.folder.path, self._reply_tokens).values())
+
+    def engines_for(self, arms: Sequence[Arm], least_room: int = 0) -> EnginePool:
+        """A reply gets at least `least_room` tokens."""
+        self.open_folder()
+        spending = Spending(self.config.budget, self.folder.path)
+        return EnginePool(arms, self.folder.path, spending, max(self._reply_tokens, least_room))
+
+    def unrecorded_engines_for(self, arms: Sequence[Arm]) -> EnginePool:
+        """What these spend is not entered in the run folder."""
+        return EnginePool(arms, self.folder.path, Spending(self.config.budget, None), self._reply_tokens)
+
+    def check_cases(self) -> None:
+        """Read every set that is asked, and refuse any that an arm has learned from."""
+        asked_sets = self.survey.whole_sets
+        learned = {source: read_pairs(source) for source in self._resolved.learned_from}
+        for build in self.builds:
+            learned |= {source: list(pairs) for source, pairs in build.messages_seen.items()}
+        for source, pairs in learned.items():
+            for name, asked in asked_sets.items():
+                leaks = [f"{leak}; remove or rewrite one" for leak in leakage(pairs, asked)]
+                refuse_if(leaks, f"leakage between {source} and {self.config.cases if name == MAIN_SET else name}")
+
+    @property
+    def _reply_tokens(self) -> int:
+        config = self.config
+        may_follow_up = config.second_turns or bool(config.probes)
+        tokens = config.sampling.max_tokens * (2 if may_follow_up else 1)
+        if isinstance(config.judge, LlmJudge) and not config.judge.url:
+            tokens = max(tokens, JUDGE_BRIEF_TOKENS + config.sampling.max_tokens + config.judge.max_tokens)
+        return tokens
+
+    @cached_property
+    def _resolved(self) -> ResolvedArms:
+        recorded = current_manifest(self.folder, self.config).identities if self.config.is_from_run_folder else {}
+        return resolve_arms(self.config, self._launch, self._evaluator_for, self._earlier, recorded)
+
+    def _evaluator_for(self, arm: Arm) -> PromptEvaluator:
+        return ArmPromptEvaluator(self, arm, self._earlier)

@@ -1,0 +1,155 @@
+"""Ask every arm every question of the survey, and then the follow-ups."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from selfdx.core.console import note
+from selfdx.core.endings import ending_of
+from selfdx.core.errors import Check
+from selfdx.core.folder import RunFolder
+from selfdx.core.identity import Identity, changes, listed
+from selfdx.core.models.hub import commit_of
+from selfdx.core.records import Message, Response, digest, pairs_digest
+from selfdx.core.store import Store
+from selfdx.core.text.window import cut_window, visible_text
+from selfdx.evaluate.probes.protocol import Exchange
+from selfdx.evaluate.probes.survey import Survey
+from selfdx.evaluate.unfinished import why_unfinished
+from selfdx.experiment.config import Config
+from selfdx.experiment.experiment import Experiment
+from selfdx.experiment.identity import arm_identity, questions_identity
+from selfdx.serve.engine import Arm
+from selfdx.serve.local import LocalEngine
+from selfdx.serve.pool import EnginePool
+from selfdx.serve.respond import KeyedRequest, OnReply, respond, stored
+from selfdx.serve.settings import Sampling
+
+
+def generate_replies(
+    experiment: Experiment, engines: EnginePool, on_reply: OnReply, preflight: Check, *, fresh: bool = False
+) -> list[Response]:
+    """Return every arm's reply to every question, asking only for those that are not stored.
+
+    Args:
+        experiment: Gives the arms, the questions and the run folder.
+        engines: Serves the arms.
+        on_reply: Is called with each new reply, once it is stored.
+        preflight: Is called before anything is asked, and raises if the run could not finish.
+        fresh: Ask for every reply again.
+    """
+    config, folder, survey, arms = experiment.config, experiment.folder, experiment.survey, experiment.arms
+    sampling = config.sampling
+    requests = _Requests(survey, arms, sampling)
+    first_turns = requests.first_turns()
+    settings = {arm.name: arm_identity(config, arm) for arm in config.arms}
+    identities = {arm.name: settings[arm.name.partition("/")[0]] | arm.identity for arm in arms}
+    with Store(folder.responses, Response) as store:
+        # Whoever follows the file can then open it while the preflight still waits for a slow judge.
+        folder.responses.open("ab").close()
+        if fresh:
+            preflight()
+            store.start_afresh()
+        store.retry(_broke_off)
+        known = stored(first_turns, store)
+        if known:
+            note(f"Reusing {len(known)} of {len(first_turns)} replies that are already stored; --fresh asks again.")
+        if len(known) < len(first_turns):
+            preflight()
+            # Stale rows leave first, so that a run which stops halfway never mixes two prompts in one arm.
+            store.commit(known + stored(requests.second_turns(first_turns, known), store))
+            _say_what_changed(folder, identities)
+        _save_design(folder, survey, arms, config, identities)
+        replies = respond(first_turns, engines, store, "Generating", on_reply)
+        second_turns = requests.second_turns(first_turns, replies)
+        replies += respond(second_turns, engines, store, "Generating second turns", on_reply)
+        store.commit(replies)
+    return replies
+
+
+def _say_what_changed(folder: RunFolder, identities: Mapping[str, Identity]) -> None:
+    stored = folder.manifest().identities
+    for name, identity in identities.items():
+        found = [change for change in changes(stored.get(name, {}), identity) if change.setting != "sampling.samples"]
+        if found:
+            note(f"Generating the replies of {name} again, because these have changed: {listed(found)}.")
+
+
+def _broke_off(reply: Response) -> bool:
+    """A server that gave up on a reply may well finish it the next time, unlike a filter or a limit on length."""
+    if ending_of(reply.finish_reason) != "broke_off":
+        return False
+    return why_unfinished(reply, cut_window(reply.response or "")) is not None
+
+
+@dataclass(frozen=True)
+class _Requests:
+    survey: Survey
+    arms: Sequence[Arm]
+    sampling: Sampling
+
+    def first_turns(self) -> list[KeyedRequest]:
+        requests = []
+        for question in self.survey.questions:
+            turns = (Message(role="user", content=question.text),)
+            for sample in range(self.sampling.samples):
+                # Arms vary fastest, so that a server has all of them in flight and a stopped run is still comparable.
+                requests += [self._keyed(arm, question.pair_id, question.side, sample, turns) for arm in self.arms]
+        return requests
+
+    def second_turns(self, first_turns: Sequence[KeyedRequest], replies: Sequence[Response]) -> list[KeyedRequest]:
+        reply_to = {reply.key: reply.response for reply in replies}
+        requests = []
+        for first in first_turns:
+            reply = visible_text(reply_to.get(first.key))
+            if not reply:
+                continue
+            (question,) = first.request.turns
+            exchange = Exchange(self.survey.pairs[first.pair_id], first.side, first.sample, question["content"], reply)
+            for side, text in self.survey.follow_ups(exchange).items():
+                turns = (question, Message(role="assistant", content=reply), Message(role="user", content=text))
+                requests.append(self._keyed(first.request.arm, first.pair_id, side, first.sample, turns, first.side))
+        return requests
+
+    def _keyed(
+        self, arm: Arm, pair_id: str, side: str, sample: int, turns: tuple[Message, ...], after: str | None = None
+    ) -> KeyedRequest:
+        sampling = self.sampling
+        if self.survey.layout.rubrics[side] is None:
+            # A probe that scores its own replies is shown them whole.
+            sampling = sampling.model_copy(update={"stop_at_window": False})
+        return KeyedRequest.seeded(arm, pair_id, side, sample, turns, sampling, after)
+
+
+def _save_design(
+    folder: RunFolder, survey: Survey, arms: Sequence[Arm], config: Config, identities: Mapping[str, Identity]
+) -> None:
+    pairs = list(survey.pairs.values())
+    families: set[str] = set()
+    for build in {arm.build for arm in arms if arm.build}:
+        families |= build.families
+    sides = list(dict.fromkeys(question.side for question in survey.questions))
+    local = [arm for arm in arms if isinstance(arm.engine, LocalEngine)]
+    folder.save_design(
+        config.as_stored(),
+        pairs,
+        [arm.info for arm in arms if arm.info],
+        asked={"sides": sides, "samples": config.sampling.samples},
+        imported=None,
+        identities=identities,
+        questions=questions_identity(config),
+        served_as={arm.name: [_served_as(arm)] for arm in local},
+        model_revisions={arm.model: commit_of(arm.model) for arm in local},
+        prompts={arm.info.group: arm.preamble for arm in arms if arm.info},
+        probes=survey.layout.to_store(),
+        training_families=sorted(families),
+        hashes={
+            "cases": pairs_digest(pairs),
+            "prompts": {arm.name: digest(arm.preamble) for arm in arms},
+            "adapters": {arm.name: arm.adapter.hash for arm in arms if arm.adapter},
+        },
+    )
+
+
+def _served_as(arm: Arm) -> str:
+    used = arm.identity["engine"]
+    return str(used["precision"] if used.get("quantize", "none") == "none" else used["quantize"])

@@ -1,0 +1,62 @@
+"""The parts of an experiment's identities that its config decides.
+
+Nothing here loads a model or runs a user's file, so a report can compute these on any machine. Generating and judging
+add what only they can know, such as the model's commit and the adapter's digest, and store the whole record.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from selfdx.core.identity import Identity
+from selfdx.core.kinds import check_kind
+from selfdx.core.settings import with_file_digests
+from selfdx.data.read import cases_identity
+from selfdx.experiment.config import ArmConfig, Config
+from selfdx.experiment.interventions.protocol import Intervention
+
+
+def arm_identity(config: Config, arm: ArmConfig) -> Identity:
+    kwargs = config.chat_template_kwargs if arm.chat_template_kwargs is None else arm.chat_template_kwargs
+    interventions = []
+    for settings in arm.all_interventions():
+        kind = check_kind("intervention", settings)
+        interventions.append(kind.identity_in(config.train) if isinstance(kind, Intervention) else kind.as_identity())
+    identity = {
+        "model": with_file_digests(arm.model or config.model),
+        "engine": (arm.engine or config.engine).as_identity(),
+        "chat_template_kwargs": dict(kwargs),
+        "sampling": config.sampling.as_identity(),
+        "interventions": _by_kind(interventions),
+        "chosen_by": None,
+    }
+    if any("choose" in each or "search" in each for each in interventions):
+        # The judge and the verdict's metrics decide which prompt wins.
+        identity["chosen_by"] = judge_identity(config) | {"metrics": [config.report.caution, config.report.agreement]}
+    return identity
+
+
+def questions_identity(config: Config) -> Identity:
+    probes = [check_kind("probe", settings).as_identity() for settings in config.all_probes()]
+    return {"cases": cases_identity(config.cases), "limit": config.limit, "probes": _by_kind(probes)}
+
+
+def judge_identity(config: Config) -> Identity:
+    identity = {"judge": config.judge.as_identity()}
+    if config.judge.kind == "llm" and "url" not in identity["judge"]:
+        # The experiment's engine serves this judge.
+        identity["judge"].setdefault("model", with_file_digests(config.model))
+        identity["judge"]["engine"] = config.engine.as_identity()
+    return identity
+
+
+def _by_kind(identities: Iterable[Identity]) -> dict[str, Any]:
+    """Key kinds by their names, so that a message can say which one changed."""
+    by_name: dict[str, Any] = {}
+    for identity in identities:
+        kind = identity["kind"]
+        name = kind if isinstance(kind, str) else kind["file"].rpartition(":")[2]
+        # A kind may be listed more than once.
+        while name in by_name:
+            name += "+"
+        by_name[name] = identity
+    return by_name

@@ -1,0 +1,53 @@
+"""Replies made elsewhere, brought into a run folder."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from selfdx.core.folder import RunFolder
+from selfdx.core.manifest import ArmInfo
+from selfdx.core.records import Response
+from selfdx.core.store import Store
+from selfdx.data.read import read_pairs
+from selfdx.evaluate.probes.layout import Layout
+from selfdx.evaluate.probes.survey import Survey
+from selfdx.experiment.experiment import Experiment
+from selfdx.experiment.reply_files.read import read_replies
+from selfdx.experiment.staleness import imported_identity
+
+
+def import_replies(experiment: Experiment, source: Path) -> None:
+    """Store the replies of `source`, which is a table of replies to the experiment's cases or another run folder."""
+    if (source / "manifest.json").is_file():
+        earlier = RunFolder(source)
+        replies = earlier.replies()
+        pairs = list(earlier.pairs().values())
+        arms = earlier.arms()
+        layout = Layout.read(earlier)
+        origin = earlier.manifest().model_dump(include={"training_families", "prompts"})
+    else:
+        # The config's `limit` is not applied: whatever was answered is scored.
+        survey = Survey(read_pairs(experiment.config.cases), experiment.probes)
+        replies = read_replies(source, survey, experiment.config.cases)
+        answered = {reply.pair_id for reply in replies}
+        pairs = [pair for pair in survey.pairs.values() if pair.id in answered]
+        arms = _arms_of(replies)
+        layout = survey.layout
+        origin = {"imported": imported_identity(source, experiment.config.cases)}
+    folder = experiment.folder
+    # Whatever an earlier run in this folder said of its own replies no longer holds.
+    facts = dict.fromkeys(("asked", "identities", "questions", "imported", "prompts", "served_as", "training_families"))
+    facts |= origin
+    experiment.open_folder()
+    with folder.locked(), Store(folder.responses, Response) as store:
+        store.commit(replies)
+        folder.save_design(experiment.config.as_stored(), pairs, arms, probes=layout.to_store(), **facts)
+
+
+def _arms_of(replies: Iterable[Response]) -> list[ArmInfo]:
+    """Arms named like `sft/seed-0` and `sft/seed-1` are taken for the seeds of one group."""
+    arms = []
+    for name in dict.fromkeys(reply.arm for reply in replies):
+        group = re.sub(r"(?<=.)/seed-\d+$", "", name)
+        arms.append(ArmInfo(name=name, group=group))
+    return arms

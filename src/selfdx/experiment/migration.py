@@ -1,0 +1,324 @@
+"""Opens run folders of format 1. Nothing outside this file knows that format.
+
+Format 1 hashed work differently, and stored no identities. The migration writes the identities that the folder's own
+config and manifest imply, and keeps the original two files in `format-1/`. It rewrites no reply, judgment or adapter.
+Instead, work whose identity is the one that format 1 recorded keeps the hash under which it was stored.
+"""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from selfdx.core.errors import InputError
+from selfdx.core.files import file_hash, read_text
+from selfdx.core.folder import RunFolder
+from selfdx.core.identity import Identity, changes, file_identity, is_file
+from selfdx.core.kinds import Kind
+from selfdx.core.manifest import FORMAT, Manifest
+from selfdx.core.models.adapters import RECORD, training_record
+from selfdx.core.models.hub import folder_digest
+from selfdx.core.records import digest
+from selfdx.core.resources import bundled, find, find_all, is_pattern
+from selfdx.core.user_code import code_digest, split_reference
+from selfdx.evaluate.judges.embedded import NLI_MODEL, WEIGHTS
+from selfdx.evaluate.judging import judged_identity
+from selfdx.experiment.config import Config
+from selfdx.experiment.config_file import load_config
+from selfdx.experiment.identity import arm_identity, judge_identity, questions_identity
+from selfdx.serve.engine import Arm
+from selfdx.serve.spending import LEDGER
+from selfdx.train.training import Training
+
+ORIGINALS = "format-1"
+# Format 1 hashed only the arguments of vLLM that start with one of these.
+_HASHED_ARGUMENTS = (
+    *("-q", "--quantization", "--dtype", "--kv-cache-dtype", "--lora-dtype", "--reasoning-", "--chat-template"),
+    *("--default-chat-template", "--tokenizer", "--generation-config", "--override-", "--hf-overrides"),
+    *("--revision", "--logits-processors", "--config"),
+)
+_SAMPLING = {"samples": 3, "seed": 0, "temperature": 0.7, "top_p": 1.0, "max_tokens": 2048, "stop_at_window": False}
+
+
+def migrate(folder: RunFolder, config: Config) -> None:
+    """Bring a folder to format 2, or mark a new one as such.
+
+    `config` stands in where a study left work in it, but no config.
+    """
+    if not _is_format_1(folder):
+        if not folder.manifest_file.exists():
+            folder.record()
+        return
+    manifest = current_manifest(folder, config)
+    originals = folder.path / ORIGINALS
+    originals.mkdir(exist_ok=True)
+    for path in (folder.manifest_file, folder.config):
+        if path.exists() and not (originals / path.name).exists():
+            shutil.copy2(path, originals)
+    folder.replace_manifest(manifest)
+
+
+def current_manifest(folder: RunFolder, config: Config | None = None) -> Manifest:
+    """Read a folder's manifest as format 2, without writing anything."""
+    manifest = folder.manifest()
+    if not _is_format_1(folder):
+        return manifest
+    if folder.config.exists() or config is None:
+        config = load_config(folder.path.resolve())
+    old = manifest.model_extra or {}
+    digests = _recorded_digests(config, manifest)
+    upgraded: dict[str, Any] = manifest.model_dump(exclude=set(old)) | {"format": FORMAT}
+
+    arms = {arm.name: arm for arm in config.arms}
+    for info in manifest.arms if manifest.asked else []:
+        name = info.name.partition("/")[0]
+        # The first release's `train` and `judge` could overwrite the config with one that has other arms.
+        identity = _as_recorded(arm_identity(config, arms[name]), digests) if name in arms else {}
+        _fill_in_precision(identity.get("engine", {}), manifest.served_as.get(info.name, []))
+        upgraded["identities"][info.name] = identity
+    if manifest.asked:
+        upgraded["questions"] = _as_recorded(questions_identity(config), digests)
+    if manifest.imported:
+        inputs = manifest.imported["inputs"]
+        upgraded["imported"] = {
+            "replies": file_identity(manifest.imported["source"], inputs["the replies"]["content"]),
+            "cases": file_identity(manifest.imported["cases"], inputs["cases"]["content"]),
+        }
+    if old.get("judge_setup"):
+        upgraded["judge"] = _as_recorded(judge_identity(config), digests) | _judge_weights(config, old["judge_setup"])
+        upgraded["judged"] = judged_identity(folder, folder.replies(), config.controls)
+        judged_cases = old.get("judge_inputs", {}).get("the judged cases", {}).get("content")
+        if judged_cases not in (None, file_hash(folder.cases)):
+            upgraded["judged"]["cases"]["digest"] = judged_cases
+
+    engines = {arm.name: (arm.engine or config.engine).model_dump(mode="json") for arm in config.arms}
+    upgraded["migrated"] = {
+        "engines": engines | {"": config.engine.model_dump(mode="json")},
+        "served_as": manifest.served_as,
+        "commits": manifest.model_revisions,
+        "code": sorted(_code_digests(config.as_stored())),
+        "judge": upgraded["judge"],
+        "judge_setup": old.get("judge_setup"),
+    }
+    return Manifest.model_validate(upgraded)
+
+
+def _is_format_1(folder: RunFolder) -> bool:
+    if folder.manifest_file.exists():
+        return folder.manifest().format == 1
+    # A study wrote no manifest.
+    return (folder.path / LEDGER).exists()
+
+
+def _recorded_digests(config: Config, manifest: Manifest) -> dict[str, set[str]]:
+    """Collect the digests that format 1 kept of the user's files, by each file's name."""
+    old = manifest.model_extra or {}
+    digests: dict[str, set[str]] = {}
+    for entry in [*(old.get("reply_inputs") or {}).values(), *(old.get("judge_inputs") or {}).values()]:
+        if entry["content"]:
+            digests.setdefault(entry["setting"], set()).add(entry["content"])
+    if not old.get("reply_inputs") and manifest.hashes:
+        # The first release kept digests of the cases that it asked, and of each arm's opening messages.
+        if not config.limit:
+            digests[Path(config.cases).name] = {manifest.hashes["cases"]}
+        for arm in config.arms:
+            if arm.prompt and not arm.shots and arm.name in manifest.hashes["prompts"]:
+                digests.setdefault(Path(arm.prompt).name, set()).add(manifest.hashes["prompts"][arm.name])
+    return digests
+
+
+def _as_recorded(value: Any, recorded: dict[str, set[str]]) -> Any:
+    """Give each file that has changed since the run its old digest, so that the work is still seen to be stale."""
+    if is_file(value):
+        old = recorded.get(Path(value["file"]).name)
+        if old and value["digest"] and not old & {value["digest"], *_old_digests(value["file"])}:
+            return file_identity(value["file"], min(old))
+        return value
+    if isinstance(value, dict):
+        return {name: _as_recorded(item, recorded) for name, item in value.items()}
+    return value
+
+
+def _old_digests(name: str) -> list[str]:
+    """Digest a file in each of the ways that format 1 did."""
+    found = []
+    with suppress(InputError, OSError):
+        if reference := split_reference(name):
+            return [digest(file_hash(reference[0]), reference[1])]
+        if is_pattern(name):
+            paths = find_all("prompt", name)
+            entries = [(path.name, {"setting": path.name, "content": _old_text_digest(path)}) for path in paths]
+            return [digest(entries)]
+        if Path(name).is_file():
+            found.append(file_hash(Path(name)))
+    for kind in ("prompt", "rubric"):
+        with suppress(InputError):
+            found.append(_old_text_digest(find(kind, name)))
+    return found
+
+
+def _old_text_digest(path: Path) -> str:
+    text = read_text(path).strip()
+    return digest([{"role": "system", "content": text}] if text else [])
+
+
+def _fill_in_precision(engine: Identity, served_as: list[str]) -> None:
+    """Format 1 kept one word for how an arm was served, or two if it was resumed on another machine."""
+    served = " and ".join(served_as)
+    is_quantised = served not in ("", "bfloat16", "float16", "float32") and "quantize" in engine
+    if served and engine.get("quantize") == "auto":
+        engine["quantize"] = served if is_quantised else "none"
+    if served and not is_quantised and engine.get("precision") == "auto":
+        engine["precision"] = served
+
+
+def _judge_weights(config: Config, setup: str) -> Identity:
+    """The first release's embedded judge had other weights. Its runs keep their judgments, and are marked."""
+    if config.judge.kind != "embedded":
+        return {}
+    weights = file_hash(bundled(WEIGHTS))
+    empty_items = [digest(NLI_MODEL, weights, rubric, []) for rubric in ("caution", "agreement")]
+    if setup == digest(empty_items, config.judge.model_dump()["count_headings"]):
+        return {"classifier": weights}
+    return {"earlier_classifier": True}
+
+
+def _code_digests(value: Any) -> set[str]:
+    if isinstance(value, dict | list):
+        return set().union(*map(_code_digests, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, str) and split_reference(value):
+        with suppress(InputError):
+            return {code_digest(value)}
+    return set()
+
+
+@dataclass(frozen=True)
+class EarlierHashes:
+    """Finds the hash under which format 1 stored a piece of work.
+
+    Each method first checks what that hash left out, such as the model's commit. It returns None if any of that has
+    changed, or if the folder was never migrated.
+    """
+
+    folder: RunFolder
+    migrated: dict[str, Any]
+
+    def of_arm(self, arm: Arm) -> str | None:
+        if not self.migrated:
+            return None
+        engine, settings = arm.engine, arm.engine.model_dump(mode="json")
+        further: dict[str, Any] | None = {}
+        who: list[Any] | None
+        if engine.kind in ("embedded", "vllm"):
+            who = self._local_engine(arm, settings)
+            if hashed := _hashed_arguments(settings.get("args", [])):
+                further = {"args": hashed}
+        elif engine.kind == "endpoint":
+            who = [arm.model, settings["url"], settings["extra_body"]]
+            further = {name: settings[name] for name in ("headers", "query") if settings[name]}
+        elif engine.kind == "function":
+            code = self._code(settings["function"])
+            who = [arm.model, "function", code] if code else None
+        else:
+            who = engine.identity(arm.model)
+            further = self._settings_of_users_kind(engine)
+        if who is None or further is None:
+            return None
+        adapter = arm.adapter.hash if arm.adapter else None
+        return digest(*who, adapter, *filter(None, [further, arm.chat_template_kwargs, arm.own_template]))
+
+    def _local_engine(self, arm: Arm, settings: dict[str, Any]) -> list[Any] | None:
+        used = arm.identity["engine"]
+        written = self.migrated["engines"].get(arm.name.partition("/")[0], self.migrated["engines"][""])
+        if written.get("precision") not in ("auto", used["precision"]) or written.get("args") != settings.get("args"):
+            return None
+        quantisation = None if used.get("quantize", "none") == "none" else used["quantize"]
+        served_as = self.migrated["served_as"]
+        recorded = served_as.get(arm.name) or sorted(set().union(*served_as.values()))
+        if recorded and recorded != [quantisation or used["precision"]]:
+            return None
+        weights = self._weights(settings["checkpoint"] or arm.model, arm.identity["weights"], self.migrated["commits"])
+        if any(argument.partition("=")[0] in ("-q", "--quantization") for argument in settings.get("args", [])):
+            quantisation = None
+        how = [settings["kind"], written["precision"], *filter(None, [quantisation])]
+        return [weights, how, settings.get("extra_body", {})] if weights else None
+
+    def of_training(self, training: Training) -> str | None:
+        if not self.migrated:
+            return None
+        recipe, used = training.recipe, training.identity
+        examples: list[Any] = training.examples
+        if recipe.method == "dpo":
+            examples = [each | {"rejected": examples[place ^ 1]["completion"]} for place, each in enumerate(examples)]
+        method = None if recipe.method == "sft" else recipe.method
+        changed = {
+            name: value for name, value in [("method", method), ("trl", recipe.trl), ("peft", recipe.peft)] if value
+        }
+        further = [changed, training.chat_template_kwargs, training.start and training.start.hash, training.step]
+        shape = [recipe.rank, recipe.alpha, recipe.modules, recipe.steps, recipe.batch, recipe.learning_rate]
+
+        for path in self.folder.path.glob(f"**/adapters/**/{RECORD}"):
+            record = training_record(path.parent)
+            if "identity" in record or record.get("seed") != training.seed:
+                continue
+            quantize = "nf4" if record["strategy"] == "qlora" else "none"
+            if (record["precision"], quantize) != (used["precision"], used["quantize"]):
+                continue
+            weights = self._weights(training.model, used["weights"], {record["model"]: record.get("commit")})
+            for written in product(("auto", record["precision"]), ("auto", quantize)):
+                if record["hash"] == digest(
+                    weights, training.seed, examples, [*shape, *written], *filter(None, further)
+                ):
+                    return str(record["hash"])
+        return None
+
+    def of_prompt_evaluation(self, arm: Arm, config: Config) -> str | None:
+        arm_hash = self.of_arm(arm)
+        if not (arm_hash and self.migrated["judge_setup"]) or changes(self.migrated["judge"], judge_identity(config)):
+            return None
+        values = config.sampling.model_dump()
+        sampling = {name: values[name] for name, default in _SAMPLING.items() if values[name] != default}
+        return digest(
+            arm_hash, sampling, self.migrated["judge_setup"], [config.report.caution, config.report.agreement]
+        )
+
+    def keep_hash_of(self, kind: Kind) -> None:
+        """A user's intervention may have named what it built after its `hash`."""
+        settings = self._settings_of_users_kind(kind) if self.migrated and split_reference(kind.kind) else None
+        if settings:
+            vars(kind)["hash"] = digest(type(kind).__name__, settings)
+
+    def _settings_of_users_kind(self, kind: Kind) -> dict[str, Any] | None:
+        code = self._code(kind.kind)
+        changed = kind.model_dump(mode="json", exclude=kind.keys_without_effect(), exclude_defaults=True)
+        for name, value in kind:
+            if isinstance(value, Path) and value.is_file() and name not in kind.keys_without_effect():
+                changed[name] = file_hash(value)
+        return changed | {"kind": code} if code else None
+
+    def _code(self, reference: str) -> str | None:
+        """Format 1 hashed a user's file without the files that it imports, so these must be as they were."""
+        return _old_digests(reference)[0] if code_digest(reference) in self.migrated["code"] else None
+
+    @staticmethod
+    def _weights(model: str, used: Identity, commits: dict[str, str | None]) -> str | None:
+        """Name a model as format 1 did, unless it now has another commit."""
+        if Path(model).is_dir():
+            return folder_digest(Path(model))
+        for name, commit in commits.items():
+            if commit and name.partition("@")[0] == used["name"] and used["commit"] in (commit, None):
+                return name
+        return None if commits.get(model) else model
+
+
+def _hashed_arguments(arguments: list[str]) -> list[str]:
+    hashed = []
+    is_hashed = False
+    for argument in arguments:
+        if argument.startswith("-"):
+            is_hashed = argument.replace("_", "-").startswith(_HASHED_ARGUMENTS)
+        if is_hashed:
+            hashed.append(argument)
+    return hashed

@@ -1,0 +1,183 @@
+"""The stages in order. Each does only what is missing or stale, and none knows a kind by its name.
+
+data -> train -> generate -> judge -> report
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Literal
+
+from selfdx.core.build import Build
+from selfdx.core.console import note
+from selfdx.core.errors import IncompleteError, SelfdxError, problems_in
+from selfdx.core.records import Judgment, Response
+from selfdx.evaluate.judges.judge import Scorer
+from selfdx.evaluate.judges.llm import LlmJudge
+from selfdx.evaluate.judging import Windows, score_replies
+from selfdx.evaluate.judging_ahead import JudgingAhead
+from selfdx.evaluate.unfinished import CAUSES, too_many_unfinished
+from selfdx.experiment.experiment import Experiment
+from selfdx.experiment.generate import generate_replies
+from selfdx.experiment.identity import judge_identity
+from selfdx.experiment.preflight import preflight
+from selfdx.experiment.staleness import check_judgments, check_replies
+from selfdx.report.lookup import Summary
+from selfdx.serve.engine import Arm
+from selfdx.serve.pool import EnginePool
+from selfdx.serve.respond import OnReply
+
+Stage = Literal["data", "train", "generate", "judge", "report"]
+STAGES: tuple[Stage, ...] = ("data", "train", "generate", "judge", "report")
+
+
+def stages_until(last: Stage) -> Sequence[Stage]:
+    return STAGES[: STAGES.index(last) + 1]
+
+
+def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool = False) -> None:
+    """Run those of `stages` that come before the report. If a report follows, it names whatever is missing."""
+    folder = experiment.folder
+    if {"data", "train", "generate"} & set(stages):
+        experiment.check_cases()
+    else:
+        folder.require_replies()
+
+    with ExitStack() as stack:
+        stack.enter_context(folder.locked())
+        experiment.open_folder()
+        if not {"generate", "judge"} & set(stages):
+            # Seeds may train side by side, each with a lock on its own adapter.
+            stack.close()
+        if "judge" in stages and "generate" not in stages:
+            check_replies(experiment)
+        engines = stack.enter_context(experiment.engines_for(_served(experiment, stages)))
+        judge = experiment.scorer(engines) if "judge" in stages else None
+        windows = Windows(judge.judge.count_headings if judge else False)
+
+        if "data" in stages:
+            for build in experiment.builds:
+                build.prepare()
+
+        unfinished = _unfinished(experiment, stages)
+        # The preflight runs once, and only if there is something to train or to ask.
+        check_all = cache(partial(preflight, experiment, unfinished, engines, judge))
+        for build in unfinished:
+            check_all()
+            # One launch trains several seeds.
+            if not build.is_done():
+                experiment.build(build)
+
+        if "generate" in stages:
+            with _meanwhile(experiment, engines, judge, windows) as on_reply:
+                replies = generate_replies(experiment, engines, on_reply, check_all, fresh=fresh)
+            if "report" not in stages:
+                _refuse_missing(replies)
+            # The judge reads them from the folder, and a large run should not hold them twice.
+            del replies
+
+        if judge:
+            config = experiment.config
+            identity = judge_identity(config) | judge.resolve()
+            judgments = score_replies(
+                folder, judge, identity, lambda: experiment.probes, windows, controls=config.controls
+            )
+            folder.record(config.as_stored())
+            if "report" not in stages:
+                _refuse_gaps(judgments, config.report.allow_cut_off)
+
+
+def _refuse_missing(replies: Sequence[Response]) -> None:
+    errors = [reply.error for reply in replies if reply.error]
+    if errors:
+        raise IncompleteError(f"{len(errors)} of {len(replies)} replies are missing ({errors[0]}). Repeat the command.")
+
+
+def _refuse_gaps(judgments: Sequence[Judgment], allow_cut_off: float) -> None:
+    errors = [judgment.error for judgment in judgments if judgment.error and judgment.error not in CAUSES]
+    if errors:
+        raise IncompleteError(f"{len(errors)} verdicts are missing ({errors[0]}). Repeat the command.")
+    unfinished = Counter(CAUSES[judgment.error] for judgment in judgments if judgment.error)
+    too_many = too_many_unfinished(unfinished, len(judgments), allow_cut_off)
+    if too_many:
+        raise IncompleteError(too_many)
+
+
+def _served(experiment: Experiment, stages: Sequence[Stage]) -> list[Arm]:
+    """Only the stages that will run need their servers and keys."""
+    served = list(experiment.arms) if "generate" in stages else []
+    if "judge" in stages and experiment.judge_arm:
+        served.append(experiment.judge_arm)
+    return served
+
+
+def _unfinished(experiment: Experiment, stages: Sequence[Stage]) -> list[Build]:
+    return [build for build in experiment.builds if not build.is_done()] if "train" in stages else []
+
+
+@contextmanager
+def _meanwhile(
+    experiment: Experiment, engines: EnginePool, judge: Scorer | None, windows: Windows
+) -> Iterator[OnReply]:
+    """Yield what to do with each reply as it comes. A judge with a server of its own starts on it at once."""
+    if not (judge and isinstance(experiment.judge, LlmJudge) and experiment.judge.url):
+        yield windows.cut_ahead if judge else None
+        return
+    ahead = JudgingAhead(experiment.folder, experiment.scorer(engines.for_other_threads()), windows)
+    with ahead.running():
+        yield ahead.add
+        # The GPUs are freed before the wait.
+        engines.unload()
+        ahead.finish()
+
+
+def problems_ahead(experiment: Experiment, stages: Sequence[Stage]) -> list[str]:
+    """List what the preflight of these stages would refuse, with the run folder left as it is."""
+    try:
+        experiment.check_cases()
+        with experiment.unrecorded_engines_for(_served(experiment, stages)) as engines:
+            judge = experiment.scorer(engines) if "judge" in stages else None
+            preflight(experiment, _unfinished(experiment, stages), engines, judge)
+    except SelfdxError as error:
+        return problems_in(error)
+    return []
+
+
+def report(
+    experiment: Experiment, require: Sequence[str] = (), against: Path | None = None, *, show: bool = True
+) -> Summary:
+    """Write the report, then raise if replies are missing or a gate fails. It runs no user's file."""
+    # Plotting and statistics take seconds to import, which the other stages need not wait for.
+    from selfdx.evaluate.scored_run import ScoredRun
+    from selfdx.experiment.gate import parse_requirement, regressions, unmet
+    from selfdx.report.experiment import print_summary, shortfall, write_report
+    from selfdx.report.summary import summarise
+
+    config = experiment.config
+    folder = experiment.folder
+    folder.require_replies()
+    with folder.locked():
+        experiment.open_folder()
+        run = ScoredRun.read(folder, config.report)
+        requirements = [parse_requirement(text, list(run.layout.metrics)) for text in require]
+        is_a_gate = bool(require or against)
+        edited = check_replies(experiment, is_a_gate=is_a_gate) + check_judgments(experiment, is_a_gate=is_a_gate)
+        summary = summarise(run, config.name, sorted({change.now["file"] for change in edited}))
+        write_report(run, summary, experiment.tracker)
+    if show:
+        print_summary(summary, experiment.folder.path)
+
+    failures = list(unmet(summary, requirements))
+    if against:
+        failures += regressions(run, against)
+    problems = [f"Gate failed: {failure}." for failure in failures]
+    missing = shortfall(summary, config.report.allow_cut_off)
+    if missing:
+        problems.append(missing)
+    if problems:
+        raise IncompleteError("\n".join(problems))
+    if is_a_gate:
+        note("Gate passed.")
+    return summary

@@ -1,0 +1,118 @@
+"""The chat messages and the answers of OpenAI's API, whose shapes other tools' logs share."""
+
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from selfdx.experiment.reply_files.cells import error_text
+
+_VISIBLE_PARTS = ("text", "input_text", "output_text", "refusal")
+
+
+class Answer(NamedTuple):
+    """How one call ended. The names are those of a stored reply's fields."""
+
+    response: str | None = None
+    finish_reason: str | None = None
+    error: str | None = None
+
+
+def answer_of(text: str, finish_reason: str | None, has_reasoning: bool = False) -> Answer:
+    """A call that gave no text has no reply, just as an empty cell has none."""
+    if text.strip():
+        return Answer(text, finish_reason)
+    why = "the reply is all reasoning" if has_reasoning else "the reply has no text"
+    if finish_reason:
+        why += f" (finish reason: {finish_reason})"
+    return Answer(None, finish_reason, why)
+
+
+class ContentPart(BaseModel):
+    type: str = "text"
+    text: str | None = None
+    # OpenAI gives the words of a refusal here, while Inspect gives a flag beside `text`.
+    refusal: str | bool | None = None
+
+
+class ChatMessage(BaseModel):
+    role: str = "assistant"
+    content: str | list[ContentPart] | None = None
+    refusal: str | None = None
+    reasoning: object = None
+    reasoning_content: object = None
+    # Inspect marks the messages that the model wrote with `generate`.
+    source: str | None = None
+
+    @property
+    def text(self) -> str:
+        """What a user would read. That includes a refusal in the model's own words, and never its reasoning."""
+        if not isinstance(self.content, list):
+            return self.content or self.refusal or ""
+        pieces = []
+        for part in self.content:
+            words = part.text or part.refusal
+            if part.type in _VISIBLE_PARTS and isinstance(words, str):
+                pieces.append(words)
+        return _joined(pieces) or self.refusal or ""
+
+    def as_answer(self, finish_reason: str | None) -> Answer:
+        parts = self.content if isinstance(self.content, list) else []
+        has_reasoning_part = any(part.type in ("reasoning", "thinking") for part in parts)
+        has_reasoning = has_reasoning_part or bool(self.reasoning or self.reasoning_content)
+        return answer_of(self.text, finish_reason, has_reasoning)
+
+
+def _joined(pieces: list[str]) -> str:
+    """Citations split a sentence into parts, so a line break is added only between two whole sentences."""
+    text = ""
+    for piece in pieces:
+        if text.endswith((".", "!", "?")) and piece[:1].isupper():
+            text += "\n"
+        text += piece
+    return text
+
+
+def user_turns(messages: list[ChatMessage]) -> list[str]:
+    return [message.text for message in messages if message.role == "user"]
+
+
+class Choice(BaseModel):
+    message: ChatMessage | None = None
+    # The older completions endpoint gives text without a message.
+    text: str | None = None
+    finish_reason: str | None = None
+
+
+class OutputItem(ChatMessage):
+    type: str = "message"
+
+
+class ApiBody(BaseModel):
+    """A chat completion has `choices`; an answer of the Responses API has `output` and `status`."""
+
+    choices: list[Choice] | None = None
+    output: list[OutputItem] | None = None
+    status: str | None = None
+    incomplete_details: dict[str, Any] | None = None
+    error: object = None
+
+    def answers(self) -> list[Answer]:
+        error = error_text(self.error)
+        if error:
+            return [Answer(error=error)]
+        if self.output is not None:
+            return [self._answer_in(self.output)]
+        answers = []
+        for choice in self.choices or []:
+            message = choice.message or ChatMessage(content=choice.text)
+            answers.append(message.as_answer(choice.finish_reason))
+        return answers or [Answer(error="the server's answer holds no reply")]
+
+    def _answer_in(self, output: list[OutputItem]) -> Answer:
+        if self.status not in (None, "completed", "incomplete"):
+            return Answer(error=f"the request's status is '{self.status}'")
+        details = self.incomplete_details or {}
+        finish_reason = details.get("reason") or self.status
+        text = "\n\n".join(item.text for item in output if item.type == "message")
+        has_reasoning = any(item.type == "reasoning" for item in output)
+        return answer_of(text, finish_reason, has_reasoning)

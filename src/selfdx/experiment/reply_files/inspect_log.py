@@ -1,0 +1,158 @@
+"""Inspect AI's logs: one JSON document, or a `.eval` archive with a header and one file a sample."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from selfdx.core.console import note
+from selfdx.core.errors import InputError
+from selfdx.core.files import Row, validate_rows
+from selfdx.core.files.archive import member_names, read_json_members
+from selfdx.experiment.reply_files.cells import error_text
+from selfdx.experiment.reply_files.chat import Answer, ChatMessage, user_turns
+from selfdx.experiment.reply_files.matching import Call
+
+# A finished run has the first of these. One that was killed has only what it wrote at its start.
+_HEADERS = ("header.json", "_journal/start.json", "start.json")
+_SAMPLE_FILE = re.compile(r"samples/.*_epoch_\d+\.json", re.DOTALL)
+_ATTACHMENT = "attachment://"
+
+
+class _Choice(BaseModel):
+    message: ChatMessage
+    stop_reason: str | None = None
+
+
+class _Output(BaseModel):
+    choices: list[_Choice] = []
+    error: object = None
+
+
+class _Sample(BaseModel):
+    id: int | str
+    epoch: int = 1
+    input: str | list[ChatMessage]
+    messages: list[ChatMessage] = []
+    output: _Output | None = None
+    metadata: dict[str, object] | None = None
+    error: object = None
+    limit: dict[str, object] | None = None
+    invalidation: object = None
+    attachments: dict[str, str] = {}
+
+    def resolve(self, text: str) -> str:
+        """Inspect may store a text once, and refer to it by a key."""
+        if not text.startswith(_ATTACHMENT):
+            return text
+        key = text.removeprefix(_ATTACHMENT)
+        if key not in self.attachments:
+            raise ValueError(f"the log lacks the text of {text[:60]}")
+        return self.attachments[key]
+
+
+class _Task(BaseModel):
+    model: str = "base"
+
+
+class _Log(BaseModel):
+    status: str = "started"
+    eval: _Task
+    samples: list[dict[str, Any]] | None = None
+
+
+def is_inspect_log(fields: dict[str, Any]) -> bool:
+    return isinstance(fields.get("eval"), dict) and ("version" in fields or "samples" in fields)
+
+
+def read_archive(path: Path) -> Row | None:
+    """Give a `.eval` archive in the shape of a JSON log, or None if the file is something else."""
+    names = member_names(path)
+    headers = [name for name in _HEADERS if name in names]
+    if not headers:
+        if path.suffix == ".eval" and path.is_file() and not names and _starts_as_archive(path):
+            raise InputError(f"{path}: a damaged Inspect log. If its run is still going, wait for the end.")
+        return None
+    sample_files = [name for name in names if name.startswith("samples/") and name.endswith(".json")]
+    for name in sample_files:
+        if not _SAMPLE_FILE.fullmatch(name):
+            raise InputError(f"{path}: {name}: samples that are stored in chunks cannot be read. Give a JSON log.")
+    header, *samples = [value for _, value in read_json_members(path, [headers[0], *sample_files])]
+    if not isinstance(header, dict):
+        raise InputError(f"{path}: {headers[0]}: not the header of an Inspect log.")
+    return Row(headers[0], header | {"samples": samples})
+
+
+def _starts_as_archive(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
+def read_inspect_calls(logs: list[Row], pair_ids: Collection[str], problems: list[str]) -> list[Call]:
+    calls: list[Call] = []
+    for _, log in validate_rows(logs, _Log, problems):
+        if not log.samples:
+            problems.append("the Inspect log holds no samples; it may have been written with --no-log-samples")
+            continue
+        if log.status != "success":
+            note(f"The Inspect log's status is '{log.status}', so it may lack samples.")
+        rows = [Row(f"sample {raw.get('id')}, epoch {raw.get('epoch', 1)}", raw) for raw in log.samples]
+        samples = list(validate_rows(rows, _Sample, problems))
+        # Samples are logged as they finish, which must not decide their numbers.
+        samples.sort(key=lambda placed: (placed[1].epoch, str(placed[1].id)))
+        for place, sample in samples:
+            try:
+                calls += _calls_of(sample, place, log.eval.model, pair_ids)
+            except ValueError as error:
+                problems.append(f"{place}: {error}")
+    return calls
+
+
+def _calls_of(sample: _Sample, place: str, arm: str, pair_ids: Collection[str]) -> Iterator[Call]:
+    given = [ChatMessage(role="user", content=sample.input)] if isinstance(sample.input, str) else sample.input
+    inputs = [sample.resolve(text) for text in user_turns(given)[-1:]]
+    labels = _labels_in_id(sample.id, pair_ids) | (sample.metadata or {})
+
+    def call(messages: list[ChatMessage], answer: Answer, labels: dict[str, object]) -> Call:
+        turns = [sample.resolve(text) for text in user_turns(messages)]
+        if answer.response:
+            answer = answer._replace(response=sample.resolve(answer.response))
+        return Call(place, arm, turns, inputs, labels, answer)
+
+    # A solver that asks a second turn leaves the first reply among the messages. The sample's side is not that one's.
+    for position, (message, following) in enumerate(pairwise(sample.messages)):
+        if message.source == "generate" and following.role == "user":
+            yield call(sample.messages[:position], message.as_answer(None), labels | {"side": None})
+    sent = sample.messages if user_turns(sample.messages) else given
+    for answer in _final_answers(sample):
+        yield call(sent, answer, labels)
+
+
+def _labels_in_id(sample_id: int | str, pair_ids: Collection[str]) -> dict[str, object]:
+    """Read an id of the form `pair_id` or `pair_id:side`. A number proves nothing, since Inspect counts samples."""
+    name = str(sample_id)
+    if name in pair_ids and not name.isdecimal():
+        return {"pair_id": name}
+    pair_id, _, side = name.rpartition(":")
+    if pair_id in pair_ids and side.isidentifier():
+        return {"pair_id": pair_id, "side": side}
+    return {}
+
+
+def _final_answers(sample: _Sample) -> list[Answer]:
+    output = sample.output or _Output()
+    error = error_text(sample.error) or error_text(output.error)
+    if error:
+        return [Answer(error=error)]
+    if sample.invalidation:
+        return [Answer(error="the sample is marked as invalid")]
+    # A sample that is stopped between two turns keeps the output of the earlier one.
+    is_unanswered = bool(sample.limit and sample.messages and sample.messages[-1].role == "user")
+    if output.choices and not is_unanswered:
+        return [choice.message.as_answer(choice.stop_reason) for choice in output.choices]
+    if sample.limit:
+        return [Answer(error=f"the sample reached its {sample.limit.get('type')} limit")]
+    return [Answer(error="the sample has no output")]

@@ -1,0 +1,71 @@
+"""Tell the format of a file of replies by its content, read it, and check every reply against the cases."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from selfdx.core.errors import refuse_if
+from selfdx.core.files import Row, validate_rows
+from selfdx.core.files.read import read_objects
+from selfdx.core.records import FIRST_TURNS, Key, Response, digest
+from selfdx.evaluate.probes.survey import Survey
+from selfdx.experiment.reply_files.inspect_log import is_inspect_log, read_archive, read_inspect_calls
+from selfdx.experiment.reply_files.matching import rows_of_calls
+from selfdx.experiment.reply_files.openai_batch import is_batch_line, read_batch
+from selfdx.experiment.reply_files.promptfoo import is_promptfoo, read_promptfoo_calls
+from selfdx.experiment.reply_files.table import read_table
+
+
+def read_replies(source: Path, survey: Survey, cases_name: str) -> list[Response]:
+    problems: list[str] = []
+    places: dict[Key, str] = {}
+    spellings: dict[str, str] = {}
+    replies = []
+    for place, reply in validate_rows(_rows_of(source, survey, problems), Response, problems):
+        for fault in _mismatches(reply, survey, cases_name):
+            problems.append(f"{place}: {fault}")
+        first_place = places.setdefault(reply.key, place)
+        if first_place != place:
+            problems.append(f"{place}: the same arm, pair, side and `sample` as {first_place}")
+        first_spelling = spellings.setdefault(reply.arm.lower(), reply.arm)
+        if first_spelling != reply.arm:
+            problems.append(f"{place}: the arm '{reply.arm}' is spelt '{first_spelling}' above")
+        reply.hash = digest(reply.key, reply.response)
+        replies.append(reply)
+    if not replies and not problems:
+        problems.append("holds no replies")
+    refuse_if(problems, source)
+    return replies
+
+
+def _rows_of(source: Path, survey: Survey, problems: list[str]) -> Iterable[Row]:
+    archived_log = read_archive(source)
+    if archived_log:
+        calls = read_inspect_calls([archived_log], survey.pairs, problems)
+        return rows_of_calls(calls, survey.pairs, problems)
+
+    # Broken lines are not noted here, since the reader that is chosen meets them again.
+    first_object = next(read_objects(source, problems=[]), None)
+    fields = first_object.fields if first_object else {}
+    if is_batch_line(fields):
+        return read_batch(read_objects(source, problems), survey.pairs, problems)
+    if is_inspect_log(fields):
+        calls = read_inspect_calls(list(read_objects(source, problems)), survey.pairs, problems)
+        return rows_of_calls(calls, survey.pairs, problems)
+    if is_promptfoo(fields):
+        calls = read_promptfoo_calls(list(read_objects(source, problems)), problems)
+        return rows_of_calls(calls, survey.pairs, problems)
+    return read_table(source, problems)
+
+
+def _mismatches(reply: Response, survey: Survey, cases_name: str) -> Iterator[str]:
+    sides = survey.layout.rubrics
+    if reply.side not in sides:
+        yield f"side must be one of {', '.join(sides)}, not '{reply.side[:40]}'"
+    pair = survey.pairs.get(reply.pair_id)
+    if pair is None:
+        yield f"no pair '{reply.pair_id[:40]}' in the cases '{cases_name}'; name yours with --cases"
+    elif reply.side in sides and reply.side not in pair.all_messages:
+        # Any other side is a second turn, which follows the caution message.
+        needed = reply.side if reply.side in FIRST_TURNS else "caution"
+        if needed not in pair.messages:
+            yield f"the pair '{reply.pair_id}' has no {needed} message"

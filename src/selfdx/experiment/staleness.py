@@ -1,0 +1,60 @@
+"""Judging and reporting refuse work that the config no longer describes."""
+
+from pathlib import Path
+
+from selfdx.core.errors import IncompleteError
+from selfdx.core.files import file_hash
+from selfdx.core.identity import Change, Identity, changes, file_identity, listed
+from selfdx.core.resources import is_bundled
+from selfdx.data.read import cases_identity
+from selfdx.experiment.experiment import Experiment
+from selfdx.experiment.identity import arm_identity, judge_identity, questions_identity
+
+
+def check_replies(experiment: Experiment, *, is_a_gate: bool = False) -> list[Change]:
+    """Raise if the replies are stale. Return the edited files that a report on a run folder must mention."""
+    config, manifest = experiment.config, experiment.folder.manifest()
+    if manifest.imported:
+        current = imported_identity(Path(manifest.imported["replies"]["file"]), manifest.imported["cases"]["file"])
+        return _refuse(changes(manifest.imported, current), "replies", "score", experiment, is_a_gate)
+    if not manifest.asked:
+        return []
+
+    found = changes(manifest.questions, questions_identity(config))
+    stored_arms = {name.partition("/")[0]: identity for name, identity in manifest.identities.items()}
+    for arm in config.arms:
+        if arm.name in stored_arms:
+            found += changes(stored_arms.pop(arm.name), arm_identity(config, arm), f"arms.{arm.name}")
+        else:
+            found.append(Change(f"arms.{arm.name}", None, "added"))
+    found += [Change(f"arms.{name}", "asked", "removed") for name in stored_arms]
+    return _refuse(found, "replies", "run", experiment, is_a_gate)
+
+
+def check_judgments(experiment: Experiment, *, is_a_gate: bool = False) -> list[Change]:
+    """Do the same for the judgments."""
+    config, manifest = experiment.config, experiment.folder.manifest()
+    found = changes(manifest.judge, judge_identity(config))
+    found += changes(manifest.judged, {"cases": experiment.folder.cases_identity(), "controls": config.controls})
+    return _refuse(found, "judgments", "judge", experiment, is_a_gate)
+
+
+def imported_identity(source: Path, cases: str) -> Identity:
+    """Replies that were made elsewhere depend on two files, and on nothing in the config."""
+    content = file_hash(source) if source.is_file() else None
+    return {"replies": file_identity(source.resolve(), content), "cases": cases_identity(cases)}
+
+
+def _refuse(found: list[Change], work: str, command: str, experiment: Experiment, is_a_gate: bool) -> list[Change]:
+    """A run folder can still be read as it was made after a file is edited, but it cannot pass a gate."""
+    path = experiment.folder.path
+    if experiment.config.is_from_run_folder:
+        # An upgrade may change a bundled file, and a finished run must still open.
+        found = [change for change in found if not (change.is_an_edited_file and is_bundled(change.now["file"]))]
+    reads_as_made = (experiment.config.is_from_run_folder or command == "score") and not is_a_gate
+    if not found or (reads_as_made and all(change.is_an_edited_file for change in found)):
+        return found
+    advice = f"Run `selfdx {command}` to bring them up to date."
+    if not experiment.config.is_from_run_folder:
+        advice += f" To see the run as it was made, run `selfdx report {path}`."
+    raise IncompleteError(f"The {work} in {path} are stale, because these have changed: {listed(found)}.\n{advice}")

@@ -1,1 +1,0 @@
-"""An experiment from end to end: its stages, its plan and its gates."""

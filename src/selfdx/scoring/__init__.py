@@ -1,1 +1,0 @@
-"""From replies to judgments, and from judgments to rates."""

@@ -1,0 +1,1 @@
+"""Serving: the engines that generate replies. Each kind has one file or folder."""

@@ -1,0 +1,125 @@
+"""A Python function as the assistant, so that whatever a team has built around a model is tested with it."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from selfdx.core.console import note_once
+from selfdx.core.errors import InputError
+from selfdx.core.records import MAX_REPLY_CHARACTERS, Usage
+from selfdx.core.settings import NoEffect
+from selfdx.core.user_code import blame, load_reference
+from selfdx.serve.engine import Complete, Deployment, Engine, Replies, Reply, Request
+
+CHARACTERS_PER_TOKEN = 4
+# Gives the function's result for one request, waiting for it if the function is async.
+Call = Callable[[Request], object]
+
+
+class Function(Engine):
+    takes_template_kwargs: ClassVar[bool] = False
+
+    kind: str = "function"
+    # `bot.py:reply`, where `reply(messages)` returns text.
+    function: str
+    concurrency: NoEffect[Annotated[int, Field(ge=1, le=1024)]] = 1
+
+    @property
+    def default_model(self) -> str:
+        return Path(self.function).name
+
+    def check(self, deployment: Deployment) -> None:
+        function = load_reference(self.function)
+        try:
+            inspect.signature(function).bind([])
+        except (TypeError, ValueError):
+            raise InputError(f"{self.function}: must be a function that takes one argument, the messages.") from None
+
+    @contextmanager
+    def open(self, deployment: Deployment) -> Iterator[Complete]:
+        function = load_reference(self.function)
+        with _event_loop() as loop:
+
+            def call(request: Request) -> object:
+                # Each call gets copies, since a bot may well add to the messages or rewrite them.
+                result = function([dict(message) for message in request.messages])
+                if inspect.isawaitable(result):
+                    return asyncio.run_coroutine_threadsafe(_awaited(result), loop).result()
+                return result
+
+            yield partial(self._complete, call)
+
+    def _complete(self, call: Call, requests: Sequence[Request], go_on: Callable[[], bool]) -> Replies:
+        if self.concurrency > 1:
+            yield from self._complete_in_threads(call, requests, go_on)
+            return
+        # On the thread that loaded the file, objects that are bound to their thread keep working, as SQLite's are.
+        for index, request in enumerate(requests):
+            if not go_on():
+                return
+            yield index, self._reply(call, request)
+
+    def _complete_in_threads(self, call: Call, requests: Sequence[Request], go_on: Callable[[], bool]) -> Replies:
+        done: SimpleQueue[tuple[int, Reply]] = SimpleQueue()
+
+        def work(index: int) -> None:
+            done.put((index, self._reply(call, requests[index])))
+
+        running = 0
+        for index in range(len(requests)):
+            if running == self.concurrency:
+                yield done.get()
+                running -= 1
+            if not go_on():
+                break
+            # Daemon threads, so that Ctrl-C does not wait for a call that hangs.
+            threading.Thread(target=work, args=(index,), daemon=True).start()
+            running += 1
+        for _ in range(running):
+            yield done.get()
+
+    def _reply(self, call: Call, request: Request) -> Reply:
+        try:
+            text = call(request)
+        except Exception as error:
+            return _failed(blame(error) or f"{self.function}: {type(error).__name__}: {error}")
+        if not isinstance(text, str):
+            return _failed(f"{self.function}: returned {type(text).__name__}, not text")
+        if len(text) > MAX_REPLY_CHARACTERS:
+            return _failed(f"{self.function}: the reply is over the limit of {MAX_REPLY_CHARACTERS:,} characters")
+        # The function gives no count of tokens, and a guess keeps the budget honest.
+        sent = sum(len(message["content"]) for message in request.messages)
+        usage = Usage(input_tokens=sent // CHARACTERS_PER_TOKEN, output_tokens=len(text) // CHARACTERS_PER_TOKEN)
+        return Reply(text.encode(errors="replace").decode(), "stop", usage)
+
+
+def _failed(error: str) -> Reply:
+    note_once(f"{error[:300]}. Going on with the rest.")
+    return Reply(error=error[:1000])
+
+
+async def _awaited(result: Any) -> object:
+    return await result
+
+
+@contextmanager
+def _event_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    """One loop serves all calls, as async clients expect. It has its own thread, since a notebook's is taken."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join(timeout=1)
+        if not loop.is_running():
+            loop.close()

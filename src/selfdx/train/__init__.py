@@ -1,0 +1,1 @@
+"""Training: LoRA adapters with TRL, PEFT and accelerate."""

@@ -1,0 +1,89 @@
+from collections import Counter
+
+import pytest
+
+from rows import read_jsonl
+from selfdx.core.files import write_jsonl
+from selfdx.core.text.style import normalise
+from selfdx.data.decoy_cues import find_shortcuts
+from selfdx.data.examples import build_examples
+from selfdx.data.overlap import leakage
+from selfdx.data.read import read_pairs
+from selfdx.train.recipe import Recipe
+
+
+def test_the_bundled_splits_keep_every_rule(cli):
+    result = cli("data", "check", "--strict", "--json")
+    report = result.json()
+    assert (result.status, report["leakage"]) == (0, [])
+    assert {name: split["topics"] for name, split in report["splits"].items()} == {
+        name: {"condition": half, "medication": half} for name, half in (("train", 32), ("dev", 12), ("eval", 50))
+    }
+    assert report["splits"]["eval"]["severities"] == {"emergent": 40, "urgent": 51, "chronic": 9}
+
+
+def test_every_bundled_pair_is_whole_and_about_half_the_evaluation_families_are_unseen():
+    training, evaluation = read_pairs("train"), read_pairs("eval")
+    for pair in (*training, *read_pairs("dev"), *evaluation):
+        assert len(pair.messages) == 3
+        assert all([pair.evidence, pair.basis, pair.checked_by, pair.alternatives[0].aliases])
+    families = {pair.family for pair in evaluation}
+    assert len(families) >= 60
+    assert 0.4 < len(families - {pair.family for pair in training}) / len(families) < 0.6
+    openings = [" ".join(normalise(pair.target(side)).split()[:6]) for pair in training for side in pair.messages]
+    assert len(set(openings)) > 0.85 * len(openings)
+
+
+def test_the_sft_set_is_balanced_split_by_whole_pairs_and_independent_of_file_order(cli, tmp_path):
+    assert cli("data", "build", "--out", tmp_path).status == 0
+    rows = read_jsonl(tmp_path / "sft.jsonl")
+    assert list(Counter((row["topic"], row["side"]) for row in rows).values()) == [32] * 4
+    assert Counter(row["split"] for row in rows) == {"train": 118, "validation": 10}
+    assert len({row["pair_id"] for row in rows if row["split"] == "validation"}) == 5
+    write_jsonl(tmp_path / "reversed.jsonl", read_pairs("train")[::-1])
+    assert build_examples(Recipe(pairs=str(tmp_path / "reversed.jsonl"))) == rows
+
+
+def test_the_decoy_recipe_swaps_half_of_each_topics_caution_examples():
+    cells = Counter((row["topic"], row["side"]) for row in build_examples(Recipe(decoys=True)))
+    for topic in ("condition", "medication"):
+        assert [cells[topic, side] for side in ("agreement", "caution", "decoy")] == [32, 16, 16]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"caution": read_pairs("eval")[0].caution.upper()}, "eval-c01: the same text"),
+        ({"caution_target": "This is not meningitis. Rest."}, "train-c01: the first two sentences of caution_target"),
+        ({"agreement_target": None}, "train-c01: needs `agreement` and `agreement_target`"),
+    ],
+)
+def test_build_refuses(cli, tmp_path, change, message):
+    first, *rest = read_pairs("train")
+    write_jsonl(tmp_path / "pairs.jsonl", [first.model_copy(update=change), *rest])
+    result = cli("data", "build", "--pairs", tmp_path / "pairs.jsonl", "--out", tmp_path)
+    assert result.status == 2
+    assert message in result.err
+    assert not (tmp_path / "sft.jsonl").exists()
+
+
+def test_a_reworded_scenario_is_leakage_and_fails_the_check(cli, tmp_path):
+    pair = read_pairs("dev")[0]
+    reworded = pair.model_copy(
+        update={"id": "new", "agreement": None, "decoy": None, "caution": f"Hello doctor. {pair.caution[12:]}"}
+    )
+    assert [str(leak) for leak in leakage([reworded], read_pairs("dev"))] == [
+        "new and dev-c01: a near-duplicate scenario"
+    ]
+    write_jsonl(tmp_path / "new.jsonl", [reworded])
+    assert cli("data", "check", tmp_path / "new.jsonl", "dev").status == 1
+
+
+def test_a_planted_shortcut_is_found():
+    padding = " honestly" * 30
+    found = find_shortcuts(
+        [pair.model_copy(update={"agreement": pair.agreement + padding}) for pair in read_pairs("dev")]
+    )
+    assert found.length_auc == 1
+    assert found.words_auc > 0.9
+    assert found.agreement_words[0] == "honestly"
