@@ -213,6 +213,8 @@ class Record(BaseModel):
     usage: Usage | None = None
     # The sampling values that were really sent are kept only where the server refused or renamed one.
     sent: dict[str, Any] | None = None
+    # The model that a hosted server says it answered with, which may not be the one that was asked for.
+    model: str | None = None
 
     def model_post_init(self, _context: Any) -> None:
         # Pydantic notes which fields were given. Nothing asks that of a row, and it is a quarter of its memory.

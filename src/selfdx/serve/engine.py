@@ -139,6 +139,8 @@ class Reply:
     error: str | None = None
     # The sampling values really sent, where a server refused or renamed one.
     sent: dict[str, Any] | None = None
+    # The model that a hosted server says it answered with.
+    model: str | None = None
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,7 @@ def _as_row(keyed: KeyedRequest, reply: Reply) -> Response:
         usage=reply.usage,
         error=reply.error,
         sent=reply.sent,
+        model=reply.model,
         follow_up=turns[-1]["content"] if len(turns) > 1 else None,
         after=keyed.after,
     )
