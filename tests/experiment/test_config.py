@@ -41,6 +41,33 @@ def test_names_stay_as_typed(load):
     assert [arm.name for arm in config.arms] == ["off", "3.10", "007"]
 
 
+def test_numbers_and_text_reach_other_programs_as_they_were_typed(load, tmp_path):
+    text = """
+    train: {trl: {adam_epsilon: 1e-8}}
+    engine: {kind: vllm, args: [--seed, 007, --share, 0.90], extra_body: {min_p: 5E-2, name: 3, tag: "1e3"}}
+    """
+    written = load(text, "train.peft.lora_dropout=1e-1")
+    save_config(written.as_stored(), tmp_path / "config.yaml")
+    for config in (written, load_config(tmp_path)):
+        assert (config.train.trl, config.train.peft) == ({"adam_epsilon": 1e-8}, {"lora_dropout": 0.1})
+        assert config.engine.args == ("--seed", "007", "--share", "0.90")
+        assert config.engine.extra_body == {"min_p": 0.05, "name": 3, "tag": "1e3"}
+
+
+@pytest.mark.parametrize("key", ["pairs", "chats", "mix"])
+def test_the_files_of_a_sweep_are_relative_to_the_config(load, tmp_path, key):
+    config = load(f"arms: [{{name: a, train: true, sweep: {{{key}: [few.jsonl, more.jsonl]}}}}]")
+    assert config.arms[0].sweep[key] == [str(tmp_path / "few.jsonl"), str(tmp_path / "more.jsonl")]
+
+
+def test_a_run_folder_goes_before_a_bundled_config_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_config({"name": "mine"}, tmp_path / "small/config.yaml")
+    assert load_config("small").name == "small"
+    (tmp_path / "small/manifest.json").write_text("{}")
+    assert load_config("small").name == "mine"
+
+
 def test_the_default_name_comes_from_the_file(load):
     assert load("model: m", name="trial (1).yaml").name == "trial-1"
 
@@ -64,7 +91,7 @@ def test_an_override_changes_one_arm_even_through_a_shared_anchor(load):
 def test_a_run_folder_gives_back_its_config(tmp_path, name):
     config = load_config(name, out=tmp_path)
     save_config(config.as_stored(), tmp_path / "config.yaml")
-    assert load_config(tmp_path) == config
+    assert load_config(tmp_path).model_dump() == config.model_dump()
 
 
 DOUBLING = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))

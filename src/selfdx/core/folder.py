@@ -10,7 +10,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock
 from pydantic import ValidationError
 
@@ -21,6 +20,7 @@ from selfdx.core.manifest import FORMAT, ArmInfo, Manifest
 from selfdx.core.ownership import claim, superseding, working_in
 from selfdx.core.records import Judgment, Pair, Response, pairs_digest
 from selfdx.core.store import scan
+from selfdx.core.yaml_files import dump_yaml, parse_yaml
 
 # The result of choosing or searching for a prompt.
 TRIAL = "trial.json"
@@ -100,7 +100,7 @@ class RunFolder:
 
     def stored_config(self) -> dict[str, Any]:
         """Read the config as plain data, for a report to quote from."""
-        return dict(yaml.safe_load(read_text(self.config))) if self.config.exists() else {}
+        return dict(parse_yaml(read_text(self.config), self.config)) if self.config.exists() else {}
 
     def record(self, config: Mapping[str, Any] | None = None, **entries: object) -> None:
         """Save the resolved config, and set entries of the manifest."""
@@ -162,7 +162,7 @@ class RunFolder:
 
 
 def save_config(config: Mapping[str, Any], path: Path) -> None:
-    write_text(path, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+    write_text(path, dump_yaml(config))
 
 
 def read_versioned(path: Path) -> dict[str, Any]:

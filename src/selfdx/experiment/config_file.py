@@ -2,28 +2,26 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
+from selfdx.core.console import note_once
 from selfdx.core.errors import InputError, refuse_if
 from selfdx.core.files import read_text
 from selfdx.core.files.read import HUB_PREFIX
-from selfdx.core.files.text import MAX_NESTING
 from selfdx.core.kinds import without_other_kinds_keys
 from selfdx.core.records import explain
 from selfdx.core.resources import bundled_names, expanded, find
 from selfdx.core.settings import Settings
 from selfdx.core.user_code import split_reference
+from selfdx.core.yaml_files import TEXT_KEYS, parse_yaml
 from selfdx.experiment.config import Config
 
 MAX_CONFIG_BYTES = 2**20
-MAX_VALUES = 100_000
 # These settings may hold a path, or else the name of a bundled file of the kind given.
 _PATHS = {
     "cases": "cases",
@@ -35,6 +33,8 @@ _PATHS = {
     "train.mix": None,
     "arms.*.train.chats": None,
     "arms.*.train.mix": None,
+    "arms.*.sweep.chats.*": None,
+    "arms.*.sweep.mix.*": None,
     "arms.*.prompt": "prompt",
     "arms.*.choose": "cases",
     "arms.*.search": "cases",
@@ -49,8 +49,6 @@ _MODELS = ("model", "arms.*.model", "judge.model", "engine.checkpoint", "arms.*.
 _KINDS = ("engine", "judge.kind", "probes", "arms.*.engine", "arms.*.interventions")
 # These go to another program as they were written.
 _PASSED_ON = ("extra_body", "headers", "query", "args", "executable")
-# YAML would read a name such as 3.10, 007 or `off` as 3.1, 7 or false.
-_TEXT_KEYS = ("name", "model", "lab", "lineage", "cases", "minimal", "pairs", "prompt", "adapter", "out")
 _SECTIONS = ["engine", "judge"] + [
     name for name, field in Config.model_fields.items() if isinstance(field.default, Settings)
 ]
@@ -83,14 +81,19 @@ def load_config(
 
 
 def is_run_folder(source: str | Path) -> bool:
-    return str(source) not in bundled_names("config") and Path(source, "config.yaml").is_file()
+    """A run folder goes before a bundled config of the same name."""
+    if str(source) in bundled_names("config") and not Path(source, "manifest.json").is_file():
+        return False
+    return Path(source, "config.yaml").is_file()
 
 
 def _read(source: str | Path) -> dict[str, Any]:
     is_run = is_run_folder(source)
+    if is_run and str(source) in bundled_names("config"):
+        note_once(f"Using the run folder ./{source}, and not the bundled config of that name.")
     path = find("config", Path(source, "config.yaml") if is_run else source)
     # Settings copied from a web page are spaced with no-break spaces.
-    raw = _parse(read_text(path, MAX_CONFIG_BYTES).replace("\xa0", " "), path)
+    raw = parse_yaml(read_text(path, MAX_CONFIG_BYTES).replace("\xa0", " "), path)
     if not isinstance(raw, dict):
         raise InputError(f"{path}: expected settings such as `model: NAME`, one to a line.")
     # The file may be called `trial (1).yaml`, which is no name for a run.
@@ -105,50 +108,6 @@ def _read(source: str | Path) -> dict[str, Any]:
     return raw
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        # Plain YAML lets the later of two keys win in silence.
-        seen = set()
-        for key, value in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-            if key.value in _TEXT_KEYS and value.tag.endswith((":int", ":float", ":bool", ":timestamp")):
-                value.tag = "tag:yaml.org,2002:str"
-            if key.value == "name" and isinstance(value.value, str):
-                value.value = unicodedata.normalize("NFC", value.value)
-        return super().construct_mapping(node, deep)
-
-
-def _parse(text: str, source: object) -> Any:
-    try:
-        return _unshared_copy(yaml.load(text, _Loader), depth=0, allowance=iter(range(MAX_VALUES)))
-    except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        raise InputError(f"{source}: {line}not valid YAML: {error.problem}.{hint}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{source}: not valid YAML: {error}") from None
-    except RecursionError:
-        raise InputError(f"{source}: over the limit of {MAX_NESTING} levels or {MAX_VALUES:,} values.") from None
-
-
-def _unshared_copy(value: Any, depth: int, allowance: Iterator[int]) -> Any:
-    """Copy a value so that no two places share a YAML anchor, and an override changes only one.
-
-    Each value uses up one item of `allowance`, since a few nested anchors can expand to billions of values.
-    """
-    if depth > MAX_NESTING or next(allowance, None) is None:
-        raise RecursionError
-    if isinstance(value, dict):
-        return {key: _unshared_copy(item, depth + 1, allowance) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_unshared_copy(item, depth + 1, allowance) for item in value]
-    if isinstance(value, str) and value.startswith(("“", "‘")) and value.endswith(("”", "’")):
-        raise ValueError(f"{value} has curly quotes; use straight ones or none")
-    return value
-
-
 def _apply(raw: dict[str, Any], override: str) -> None:
     path, equals, text = override.partition("=")
     if not equals or not path:
@@ -160,8 +119,8 @@ def _apply(raw: dict[str, Any], override: str) -> None:
         if isinstance(node, dict) and not isinstance(node.get(key), dict | list):
             node[key] = {}
         node = node[key]
-    value = _parse(text, f"--set {path}")
-    is_text = last in _TEXT_KEYS and isinstance(value, int | float | date)
+    value = parse_yaml(text, f"--set {path}")
+    is_text = last in TEXT_KEYS and isinstance(value, int | float | date)
     node[_key_in(node, last, path)] = text.strip() if is_text else value
     if last == "kind" and parents and parents[-1] in ("engine", "judge"):
         _drop_other_kinds_keys(parents[-1], node)
