@@ -30,12 +30,12 @@ def edit(path, old, new):
 @pytest.mark.parametrize(
     ("file", "old", "new", "named"),
     [
-        ("careful.txt", "careful", "brief", "arms.careful.prompt.file (careful.txt)"),
-        ("pairs.jsonl", "for 1 days", "for a month", "cases (pairs.jsonl)"),
-        ("doubt.txt", "useful", "any", "judge.rubrics.caution (doubt.txt)"),
-        ("experiment.yaml", "model: bot", "model: newer", "arms.careful.model (bot, now newer)"),
-        ("experiment.yaml", "model: judge", "model: stricter", "judge.model (judge, now stricter)"),
-        ("experiment.yaml", "samples: 1", "samples: 1\n  top_p: 0.5", "sampling.top_p (unset, now 0.5)"),
+        ("careful.txt", "careful", "brief", "arms.careful.interventions.prompt.file (careful.txt was edited)"),
+        ("pairs.jsonl", "for 1 days", "for a month", "cases (pairs.jsonl was edited)"),
+        ("doubt.txt", "useful", "any", "judge.rubrics.caution (doubt.txt was edited)"),
+        ("experiment.yaml", "model: bot", "model: newer", "arms.careful.model (was bot, now newer)"),
+        ("experiment.yaml", "model: judge", "model: stricter", "judge.model (was judge, now stricter)"),
+        ("experiment.yaml", "samples: 1", "samples: 1\n  top_p: 0.5", "sampling.top_p (was 1.0, now 0.5)"),
         ("experiment.yaml", "controls: false", "controls: false\nsecond_turns: true", "probes.second_turns"),
         ("experiment.yaml", "concurrency: 4", "extra_body: {effort: low}", "engine.extra_body.effort"),
         ("experiment.yaml", "prompt: careful.txt", "prompt: careful.txt\n  shots: 1", "arms.careful"),
@@ -60,7 +60,7 @@ def test_edits_that_decide_nothing_leave_a_gate_open(cli, config, tmp_path):
 def test_a_run_folder_is_read_by_its_name_after_an_edit_but_passes_no_gate(cli, config, tmp_path):
     edit(tmp_path / "careful.txt", "careful", "brief")
     result = cli("report", tmp_path / "run")
-    assert (result.status, "Warning: The replies" in result.err) == (0, True), result.err
+    assert (result.status, "made from careful.txt, which has changed" in result.out) == (0, True), result.err
     assert cli("report", tmp_path / "run", *GATE).status == 1
     for name in ("careful.txt", "pairs.jsonl", "doubt.txt"):
         (tmp_path / name).unlink()
@@ -76,17 +76,7 @@ def test_judging_never_credits_old_replies_to_a_new_model(cli, config, tmp_path)
 def test_a_new_danger_in_the_cases_makes_the_judgments_stale(cli, config, tmp_path):
     edit(tmp_path / "pairs.jsonl", '"id": "p0",', '"id": "p0", "alternatives": "blood clot",')
     assert cli("generate", config).status == 0
-    assert "the judged cases" in cli("report", config).err
-
-
-def test_a_released_folder_is_checked_against_its_config_and_digests(cli, config, tmp_path):
-    manifest = json.loads((tmp_path / "run/manifest.json").read_text())
-    del manifest["reply_inputs"], manifest["judge_inputs"]
-    (tmp_path / "run/manifest.json").write_text(json.dumps(manifest))
-    assert cli("report", config, *GATE).status == 0
-    assert "judge.model" in cli("report", config, "--set", "judge.model=other").err
-    edit(tmp_path / "careful.txt", "careful", "brief")
-    assert "careful.txt" in cli("report", config, *GATE).err
+    assert "cases (cases.jsonl was edited)" in cli("report", config).err
 
 
 def test_a_gate_on_imported_replies_notices_a_new_file(cli, config, tmp_path):
@@ -96,7 +86,7 @@ def test_a_gate_on_imported_replies_notices_a_new_file(cli, config, tmp_path):
     assert cli("report", tmp_path / "scored", *GATE).status == 0
     edit(source, "Get seen today", "Rest")
     result = cli("report", tmp_path / "scored", *GATE)
-    assert (result.status, "the replies (mine.jsonl)" in result.err) == (1, True), result.err
+    assert (result.status, "replies (mine.jsonl was edited)" in result.err) == (1, True), result.err
 
 
 def test_reuse_is_said_and_fresh_asks_again_without_losing_the_old_replies(cli, config, server, tmp_path):

@@ -14,8 +14,10 @@ from selfdx.core.errors import InputError, SelfdxError
 from selfdx.core.files import file_hash
 from selfdx.core.records import digest, nearest
 
-# The files that this process has run, which tells a user's frames from ours in a traceback.
-_user_files: set[str] = set()
+# The hash of each user's file that this process has run. It also tells their frames from ours in a traceback.
+_user_files: dict[str, str] = {}
+# The folders that were added to `sys.path`, so that a user's file can import its neighbours.
+_user_folders: set[str] = set()
 
 
 def split_reference(reference: str) -> tuple[Path, str] | None:
@@ -108,16 +110,27 @@ def _imported_modules(file: Path, root: Path) -> Iterator[Path]:
                 yield folder.joinpath(*parts[:depth])
 
 
-def _forget(files: Sequence[Path]) -> None:
-    """Make Python read these files again. Its bytecode cache can miss an edit that is made within a second."""
-    names = {str(file) for file in files}
+def _prepare_imports(folder: Path, files: Sequence[Path]) -> None:
+    """Make the next imports from `folder` give these files as they are now, as they would for a new script."""
+    # An earlier user's folder may hold modules of the same names, so this one goes before it.
+    earlier = [entry for entry in sys.path if entry in _user_folders]
+    if str(folder) not in sys.path or str(folder) in earlier:
+        others = [entry for entry in sys.path if entry not in earlier]
+        sys.path[:] = dict.fromkeys([*others, str(folder), *earlier])
+        _user_folders.add(str(folder))
+
+    hashes = {str(file): file_hash(file) for file in files}
+    if hashes.items() <= _user_files.items():
+        return
+    _user_files.update(hashes)
+    names = {file.relative_to(folder).parts[0].removesuffix(".py") for file in files if file.is_relative_to(folder)}
     for name, module in list(sys.modules.items()):
-        if isinstance(module, ModuleType) and vars(module).get("__file__") in names and name != "__main__":
+        if name.partition(".")[0] in names and getattr(module, "__file__", None) in _user_files:
             del sys.modules[name]
-    for file in names:
+    # Python's bytecode cache can miss an edit that is made within a second.
+    for file in hashes:
         with suppress(OSError):
             Path(cache_from_source(file)).unlink()
-    _user_files.update(names)
 
 
 def _run(path: Path) -> ModuleType:
@@ -126,11 +139,8 @@ def _run(path: Path) -> ModuleType:
     name = f"selfdx_user_{digest(path, [file_hash(file) for file in files])}"
     if name in sys.modules:
         return sys.modules[name]
-    _forget(files[1:])
-    _user_files.add(str(path))
-    # The file may import its neighbours, as a script does.
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+    _prepare_imports(path.parent, files[1:])
+    _user_files[str(path)] = file_hash(path)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
     try:
