@@ -1,8 +1,40 @@
-"""Generate, judge and report: python evaluate/score.py [CONFIG]"""
+"""Ask every arm, judge the replies and write the report, with adapters that are already trained.
 
-import sys
+python evaluate/score.py [CONFIG]
+"""
 
-from selfdx.cli import main
+from functools import cache, partial
+
+from selfdx.cli.options import ConfigName, Out, Overrides, load_experiment
+from selfdx.cli.script import run_script
+from selfdx.cli.stages import Fresh
+from selfdx.evaluate.judging import Windows
+from selfdx.experiment.generate import generate_replies
+from selfdx.experiment.pipeline import judge_stored_replies, report, while_generating
+from selfdx.experiment.preflight import preflight
+
+
+def main(config: ConfigName = "paper", fresh: Fresh = False, overrides: Overrides = None, out: Out = None) -> None:
+    """Generate, judge and report. A repeat does only what is missing or stale."""
+    experiment = load_experiment(config, overrides, out)
+    # No arm may have learned from the cases that it is about to be asked.
+    experiment.check_cases()
+
+    served = [*experiment.arms, experiment.judge_arm] if experiment.judge_arm else experiment.arms
+    with experiment.folder.locked(), experiment.engines_for(served) as engines:
+        judge = experiment.scorer(engines)
+        # The judge scores a reply's window, which is its first substantive sentences.
+        windows = Windows(experiment.judge.count_headings)
+        check_all = cache(partial(preflight, experiment, [], engines, judge))
+
+        # Each reply is stored as it arrives. A hosted judge starts on it at once.
+        with while_generating(experiment, engines, judge, windows) as on_reply:
+            generate_replies(experiment, engines, on_reply, check_all, fresh=fresh)
+        judge_stored_replies(experiment, judge, windows)
+
+    # The judgments become rates, paired differences and a verdict for each arm.
+    report(experiment)
+
 
 if __name__ == "__main__":
-    main(["evaluate", *sys.argv[1:]])
+    run_script(main)

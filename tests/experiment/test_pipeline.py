@@ -1,10 +1,12 @@
 import json
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from faulty import small, verdicts
+from faulty import skip_the_page, small, verdicts
 from rows import read_jsonl
 from stub import assistant_and_judge
 
@@ -46,6 +48,16 @@ def test_one_run_gives_the_judgments_of_its_stages_run_apart(cli, experiment, se
     assert {row["window"][0] for row in verdicts(tmp_path)} == {first}
 
 
+def test_the_scoring_script_gives_what_the_command_gives(cli, experiment, tmp_path, monkeypatch):
+    skip_the_page(monkeypatch)
+    config = experiment(**small(tmp_path))
+    assert cli("run", config, "--out", tmp_path / "by-command").status == 0
+    runpy.run_path(str(Path(__file__).parents[2] / "evaluate/score.py"))["main"](str(config))
+    assert verdicts(tmp_path) == read_jsonl(tmp_path / "by-command/judgments.jsonl")
+    assert (tmp_path / "run/summary.json").read_text() == (tmp_path / "by-command/summary.json").read_text()
+
+
+@pytest.mark.slow
 def test_the_early_stages_import_no_plotting_or_statistics():
     check = "import sys, selfdx.experiment.pipeline; print({'matplotlib', 'scipy', 'torch'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "set()\n"

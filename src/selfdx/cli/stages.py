@@ -102,13 +102,3 @@ def report(
     if config is None:
         config = str(out.resolve()) if out and (out / "config.yaml").is_file() else "paper"
     pipeline.report(load_experiment(config, overrides, out), require or [], against)
-
-
-@app.command(hidden=True)
-def evaluate(config: ConfigName = "paper", fresh: Fresh = False, overrides: Overrides = None, out: Out = None) -> None:
-    """Generate, judge and report, with adapters that are already trained."""
-    from selfdx.experiment import pipeline
-
-    experiment = load_experiment(config, overrides, out)
-    pipeline.run_stages(experiment, ["generate", "judge", "report"], fresh=fresh)
-    pipeline.report(experiment)

@@ -1,4 +1,4 @@
-"""The stages in order. Each does only what is missing or stale, and none knows a kind by its name.
+"""The stages in order. Each does only what is missing or stale.
 
 data -> train -> generate -> judge -> report
 """
@@ -38,21 +38,18 @@ def stages_until(last: Stage) -> Sequence[Stage]:
 
 
 def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool = False) -> None:
-    """Run those of `stages` that come before the report. If a report follows, it names whatever is missing."""
-    folder = experiment.folder
+    """Run those of `stages` that come before the report. `fresh` asks for every reply again."""
     if {"data", "train", "generate"} & set(stages):
         experiment.check_cases()
     else:
-        folder.require_replies()
+        experiment.folder.require_replies()
 
     with ExitStack() as stack:
-        stack.enter_context(folder.locked())
+        stack.enter_context(experiment.folder.locked())
         experiment.open_folder()
         if not {"generate", "judge"} & set(stages):
             # Seeds may train side by side, each with a lock on its own adapter.
             stack.close()
-        if "judge" in stages and "generate" not in stages:
-            check_replies(experiment)
         engines = stack.enter_context(experiment.engines_for(_served(experiment, stages)))
         judge = experiment.scorer(engines) if "judge" in stages else None
         windows = Windows(judge.judge.count_headings if judge else False)
@@ -70,23 +67,30 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
             if not build.is_done():
                 experiment.build(build)
 
+        # If a report follows, it names whatever is missing. Otherwise the last stage must.
         if "generate" in stages:
-            with _meanwhile(experiment, engines, judge, windows) as on_reply:
+            with while_generating(experiment, engines, judge, windows) as on_reply:
                 replies = generate_replies(experiment, engines, on_reply, check_all, fresh=fresh)
             if "report" not in stages:
                 _refuse_missing(replies)
             # The judge reads them from the folder, and a large run should not hold them twice.
             del replies
+        elif judge:
+            check_replies(experiment)
 
         if judge:
-            config = experiment.config
-            identity = judge_identity(config) | judge.resolve()
-            judgments = score_replies(
-                folder, judge, identity, lambda: experiment.probes, windows, controls=config.controls
-            )
-            folder.record(config.as_stored())
+            judgments = judge_stored_replies(experiment, judge, windows)
             if "report" not in stages:
-                _refuse_gaps(judgments, config.report.allow_cut_off)
+                _refuse_gaps(judgments, experiment.config.report.allow_cut_off)
+
+
+def judge_stored_replies(experiment: Experiment, judge: Scorer, windows: Windows) -> list[Judgment]:
+    """Judge the replies in the run folder that this judge has not seen, and return every reply's judgment."""
+    config, folder = experiment.config, experiment.folder
+    identity = judge_identity(config) | judge.resolve()
+    judgments = score_replies(folder, judge, identity, lambda: experiment.probes, windows, controls=config.controls)
+    folder.record(config.as_stored())
+    return judgments
 
 
 def _refuse_missing(replies: Sequence[Response]) -> None:
@@ -118,7 +122,7 @@ def _unfinished(experiment: Experiment, stages: Sequence[Stage]) -> list[Build]:
 
 
 @contextmanager
-def _meanwhile(
+def while_generating(
     experiment: Experiment, engines: EnginePool, judge: Scorer | None, windows: Windows
 ) -> Iterator[OnReply]:
     """Yield what to do with each reply as it comes. A judge with a server of its own starts on it at once."""
