@@ -20,8 +20,20 @@ _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    "`": r"\textasciigrave{}",
     "–": "--",
 }
+_MARKDOWN = re.compile(
+    r"""[\\`*~<>|&$\#]                    # These have a meaning anywhere in a line.
+    | (?<![^\W_])_ | _(?![^\W_])          # An underscore has one, except inside a word.
+    | (?<=\])[(\[:]                       # These would make a link of what is in brackets.
+    | ^[-+=](?=[-=\s]|$)                  # This would start a list or a rule.
+    | (?<=\d)[.)](?=\s|$)                 # This would start a numbered list.
+    """,
+    re.VERBOSE,
+)
+# These columns hold the names of arms, which stay text even if they look like numbers.
+_NAME_COLUMNS = ("arm", "against", "minus", "model", "prompt")
 
 
 class Interval(str):
@@ -36,7 +48,7 @@ class Interval(str):
 
     @property
     def filters(self) -> dict[str, str]:
-        """The case browser's filters for the replies behind it. It has none for a break-down."""
+        """The case browser's filters for the replies behind this figure. The browser cannot filter by a break-down."""
         if "level" in self.estimate and self.estimate["by"] != "topic":
             return {}
         named = {name: self.estimate.get(name) for name in ("arm", "metric", "topic")}
@@ -51,14 +63,16 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     note: str = ""
+    # Set this if a cell may quote a case or a reply. The table then goes to W&B only where case text may.
+    has_case_text: bool = False
 
     def as_markdown(self) -> str:
-        rule = ["---"] * len(self.header)
-        lines = [_markdown_line(cells) for cells in (self.header, rule, *self.rows)]
-        return "".join(lines)
+        lines = [" | ".join(map(markdown_text, cells)) for cells in (self.header, *self.rows)]
+        lines.insert(1, " | ".join(["---"] * len(self.header)))
+        return "".join(f"| {line} |\n" for line in lines)
 
     def as_latex(self) -> str:
-        """A tabular for the booktabs package, with the title and note as a comment."""
+        """Write a tabular for the booktabs package, with the title and the note as a comment."""
         columns = "".join("r" if self._has_intervals(place) else "l" for place in range(len(self.header)))
         lines = ["% " + " ".join(f"{self.title}. {self.note}".split()), rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
         lines += [_latex_line(self.header), r"\midrule", *map(_latex_line, self.rows), r"\bottomrule", r"\end{tabular}"]
@@ -73,8 +87,11 @@ class Table:
             header += [name, f"{name}_low", f"{name}_high"] if is_split else [name]
             for row, cells in zip(rows, self.rows, strict=True):
                 cell = cells[place]
-                estimate = cell.estimate if isinstance(cell, Interval) else {}
-                row += [estimate.get(part) for part in ("value", "low", "high")] if is_split else [_as_number(cell)]
+                if is_split:
+                    estimate = cell.estimate if isinstance(cell, Interval) else {}
+                    row += [estimate.get(part) for part in ("value", "low", "high")]
+                else:
+                    row.append(cell if name in _NAME_COLUMNS else _as_number(cell))
         return header, rows
 
     def _has_intervals(self, place: int) -> bool:
@@ -99,32 +116,27 @@ class Section:
     blocks: Sequence[Block]
 
 
-def _as_number(cell: object) -> object:
-    """A cell that was formatted from one number becomes that number again."""
-    if cell == "–":
-        return None
-    if isinstance(cell, str) and re.fullmatch(r"[+-]?(0|[1-9]\d*)(\.\d+)?%?", cell):
-        return float(cell.removesuffix("%")) / (100 if cell.endswith("%") else 1)
-    return cell
+def markdown_text(value: object) -> str:
+    """Write a value as one line of Markdown that shows exactly its text, in a paragraph or in a table's cell."""
+    line = " ".join(("" if value is None else str(value)).split())
+    return _MARKDOWN.sub(r"\\\g<0>", line)
 
 
 def _latex_line(cells: Sequence[object]) -> str:
     texts = []
     for cell in cells:
-        text = " ".join(("" if cell is None else str(cell)).split()).translate(str.maketrans(_LATEX))
+        text = " ".join(("" if cell is None else str(cell)).split())
+        # LaTeX would join two hyphens into a dash, and two apostrophes into a quotation mark.
+        pieces = re.split(r"(?<=-)(?=-)|(?<=')(?=')", text)
+        text = "{}".join(piece.translate(str.maketrans(_LATEX)) for piece in pieces)
         texts.append(text.replace("-", "$-$") if isinstance(cell, Interval) else text)
     return " & ".join(texts) + r" \\"
 
 
-def _markdown_line(cells: Sequence[object]) -> str:
-    joined = " | ".join(_escaped(cell) for cell in cells)
-    return f"| {joined} |\n"
-
-
-def _escaped(cell: object) -> str:
-    """Cells hold users' text, which must not turn into a link, a tag or another column."""
-    text = " ".join(str(cell).split())
-    text = text.replace("](", "]\\(")
-    for mark in "|<>*`":
-        text = text.replace(mark, f"\\{mark}")
-    return text
+def _as_number(cell: object) -> object:
+    """Turn a cell that was formatted from one number into that number again."""
+    if cell == "–":
+        return None
+    if isinstance(cell, str) and re.fullmatch(r"[+-]?(0|[1-9]\d*)(\.\d+)?%?", cell):
+        return float(cell.removesuffix("%")) / (100 if cell.endswith("%") else 1)
+    return cell
