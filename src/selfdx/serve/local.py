@@ -12,14 +12,20 @@ from selfdx.core.models.hub import check_available, model_identity
 from selfdx.core.models.loading import Precision
 from selfdx.core.models.machine import Machine, this_machine, what_would_fit
 from selfdx.core.models.templates import estimate_tokens
-from selfdx.serve.engine import Arm, Deployment, Engine
+from selfdx.serve.engine import Deployment, Engine
 from selfdx.serve.plan import ServingLoad, ServingPlan
 
+# The room that is left for the user's messages in a chat.
 MESSAGE_TOKENS = 1024
+# The typical length of a chat's messages, and of all the replies in it, while its last reply is being written.
+TYPICAL_MESSAGE_TOKENS = 150
+TYPICAL_REPLY_TOKENS = 650
 QUANTISED_HINT = "To serve on less, use the vllm engine with `quantize`, or name a quantised copy in engine.checkpoint."
 
 
 class LocalEngine(Engine):
+    """An engine that loads the weights of `model`, or of `checkpoint` in its place."""
+
     serves_adapters: ClassVar[bool] = True
     loads_the_model: ClassVar[bool] = True
 
@@ -27,16 +33,19 @@ class LocalEngine(Engine):
     checkpoint: str | None = None
 
     @abstractmethod
-    def plan(self, deployment: Deployment, machine: Machine) -> ServingPlan: ...
+    def plan(self, deployment: Deployment, machine: Machine) -> ServingPlan:
+        """Work out what serving the deployment's arms would take on `machine`."""
 
     @abstractmethod
     def auto_values(self, model: str) -> dict[str, str]:
-        """What `auto` means on this machine, for each setting that allows it."""
+        """Say what `auto` means on this machine, for each setting that allows it."""
 
     def resolve(self, model: str) -> Identity:
         settings = self.as_identity()
         if "auto" in settings.values():
-            settings |= {name: value for name, value in self.auto_values(model).items() if settings[name] == "auto"}
+            for name, value in self.auto_values(model).items():
+                if settings[name] == "auto":
+                    settings[name] = value
         return {"engine": settings, "weights": model_identity(self.weights_of(model))}
 
     def check(self, deployment: Deployment) -> None:
@@ -58,24 +67,23 @@ class LocalEngine(Engine):
         return self.checkpoint or model
 
     def load_of(self, deployment: Deployment) -> ServingLoad:
-        arms = deployment.arms
-        ranks = {arm.adapter_folder: _rank(arm) for arm in arms if arm.adapter_folder}
-        longest_preamble = max(_preamble_tokens(arm) for arm in arms)
+        """Size up a deployment. Its adapters need not have been trained yet."""
+        ranks = {}
+        preambles = []
+        for arm in deployment.arms:
+            if arm.build:
+                ranks[arm.adapter_folder] = arm.build.adapter_rank
+            elif arm.adapter_source and arm.adapter:
+                ranks[arm.adapter_folder] = arm.adapter.rank
+            preambles.append(estimate_tokens(sum(len(message["content"]) for message in arm.preamble)))
+        model = deployment.arms[0].model
+        typical_turns = TYPICAL_MESSAGE_TOKENS + min(TYPICAL_REPLY_TOKENS, deployment.reply_tokens)
         return ServingLoad(
-            model=arms[0].model,
-            weights=self.weights_of(arms[0].model),
+            model=model,
+            weights=self.weights_of(model),
             engine=self.kind,
             adapter_ranks=list(ranks.values()),
             # The preamble counts twice, since its tokens are only estimated.
-            longest_chat=2 * longest_preamble + MESSAGE_TOKENS + deployment.reply_tokens,
+            longest_chat=2 * max(preambles) + MESSAGE_TOKENS + deployment.reply_tokens,
+            typical_chat=sum(preambles) // len(preambles) + typical_turns,
         )
-
-
-def _rank(arm: Arm) -> int:
-    if arm.build:
-        return arm.build.adapter_rank
-    return arm.adapter.rank if arm.adapter else 0
-
-
-def _preamble_tokens(arm: Arm) -> int:
-    return estimate_tokens(sum(len(message["content"]) for message in arm.preamble))

@@ -39,10 +39,12 @@ class Architecture:
     context: int
     tied: bool
     stored_as: str
-    # A quantised checkpoint spends this many bits on each weight.
+    # For a quantised checkpoint, the bits that it spends on each weight.
     quantised_bits: int | None
-    # A mixture has this many MLPs in a block.
+    # The number of MLPs in a block, which is more than one in a mixture of experts.
     experts: int = 1
+    # For a quantised checkpoint, the method that made it.
+    quantised_by: str | None = None
 
     @property
     def projections(self) -> dict[str, tuple[int, int]]:
@@ -61,6 +63,7 @@ class Architecture:
 
     @property
     def block(self) -> int:
+        """Count the weights in the linear layers of one block."""
         with_one_mlp = sum(inputs * outputs for inputs, outputs in self.projections.values())
         return with_one_mlp + (self.experts - 1) * 3 * self.hidden * self.mlp
 
@@ -87,6 +90,7 @@ class Architecture:
 
 
 def architecture_of(model: str) -> Architecture:
+    """Read the architecture of a Hub model or a local folder. No weights are downloaded."""
     name, _, _ = model.partition("@")
     if name in KNOWN:
         settings = KNOWN[name]
@@ -94,7 +98,12 @@ def architecture_of(model: str) -> Architecture:
         config_file = locate(model, weights=False) / "config.json"
         settings = json.loads(config_file.read_bytes())
     if "text_config" in settings:
-        settings = _with_the_language_models(model, settings)
+        from transformers import AutoConfig
+
+        # A model that also takes images lists only those of its language model's settings that are not the default.
+        of_text = AutoConfig.from_pretrained(locate(model, weights=False)).get_text_config().to_dict()
+        settings = settings | {key: value for key, value in of_text.items() if value is not None}
+    quantisation = settings.get("quantization_config") or {}
     experts = settings.get("num_local_experts") or settings.get("num_experts") or settings.get("n_routed_experts")
     try:
         heads = settings["num_attention_heads"]
@@ -109,24 +118,15 @@ def architecture_of(model: str) -> Architecture:
             context=settings["max_position_embeddings"],
             tied=settings.get("tie_word_embeddings", False),
             stored_as=settings.get("dtype") or settings.get("torch_dtype") or "float32",
-            quantised_bits=_bits(settings.get("quantization_config")),
+            quantised_bits=_bits_of_checkpoint(quantisation) if quantisation else None,
             experts=experts or 1,
+            quantised_by=quantisation.get("quant_method"),
         )
     except KeyError as error:
         raise InputError(f"model {model}: its config has no {error}, so its memory cannot be planned.") from None
 
 
-def _with_the_language_models(model: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """A model that also takes images lists only those of its language model's settings that are not the default."""
-    from transformers import AutoConfig
-
-    of_text = AutoConfig.from_pretrained(locate(model, weights=False)).get_text_config().to_dict()
-    return settings | {name: value for name, value in of_text.items() if value is not None}
-
-
-def _bits(quantisation: dict[str, Any] | None) -> int | None:
-    if not quantisation:
-        return None
+def _bits_of_checkpoint(quantisation: dict[str, Any]) -> int:
     stated = [quantisation.get("bits"), quantisation.get("w_bit")]
     for group in quantisation.get("config_groups", {}).values():
         stated.append((group.get("weights") or {}).get("num_bits"))
@@ -139,5 +139,5 @@ def _bits(quantisation: dict[str, Any] | None) -> int | None:
 
 
 def bits_of_method(name: str) -> int:
-    """Tell a weight's size from the name of a way of quantising, as vLLM or a checkpoint gives it."""
+    """Tell the bits in a weight from the name of a quantisation method, as vLLM or a checkpoint gives it."""
     return 4 if re.search("fp4|nf4|int4|w4|awq|gptq|bitsandbytes", name.lower()) else 8

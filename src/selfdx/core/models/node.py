@@ -1,4 +1,4 @@
-"""What a GPU node must have besides memory: a new enough driver, a C compiler, and cards that nobody else is using."""
+"""What a GPU node must have besides memory: a new enough driver, a C compiler, and GPUs that nobody else is using."""
 
 import os
 import shutil
@@ -17,48 +17,49 @@ _QUERY = "--query-gpu=index,uuid,driver_version,memory.free"
 
 
 @dataclass(frozen=True)
-class Card:
+class Gpu:
     index: str
     uuid: str
     driver: str
-    # A card that is split with MIG, or that shares the host's memory, does not say.
+    # It is None for a GPU that is split with MIG, or that shares the host's memory.
     free_memory: float | None
 
 
-def check_node(machine: Machine, cards_used: int, bytes_on_each: float) -> None:
-    cards = visible_cards()
+def check_node(machine: Machine, gpus_used: int, bytes_on_each: float) -> None:
+    """Raise if this machine cannot run work that needs `bytes_on_each` free on its first `gpus_used` GPUs."""
+    gpus = visible_gpus()
     if not machine.gpus:
-        _check_driver(cards)
+        _check_driver(gpus)
         return
-    run_checks([_check_compiler, lambda: _check_free(cards[:cards_used], bytes_on_each)])
+    run_checks([_check_compiler, lambda: _check_free(gpus[:gpus_used], bytes_on_each)])
 
 
-def visible_cards() -> list[Card]:
-    """Ask nvidia-smi, which works with any driver and, unlike torch, takes no memory on the cards."""
+def visible_gpus() -> list[Gpu]:
+    """Ask nvidia-smi, which works with any driver and, unlike torch, takes no memory on the GPUs."""
     if not shutil.which("nvidia-smi"):
         return []
     listing = subprocess.run(["nvidia-smi", _QUERY, "--format=csv,noheader,nounits"], capture_output=True, text=True)
-    cards = []
+    gpus = []
     for line in listing.stdout.splitlines() if listing.returncode == 0 else []:
         index, uuid, driver, free = line.split(", ")
-        cards.append(Card(index, uuid, driver, int(free) * MIB if free.isdigit() else None))
+        gpus.append(Gpu(index, uuid, driver, int(free) * MIB if free.isdigit() else None))
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
     if chosen is None:
-        return cards
+        return gpus
     visible = []
     for name in filter(None, chosen.replace(" ", "").split(",")):
-        visible += [card for card in cards if card.index == name or card.uuid.startswith(name)]
+        visible += [gpu for gpu in gpus if gpu.index == name or gpu.uuid.startswith(name)]
     return visible
 
 
-def _check_driver(cards: list[Card]) -> None:
-    """With too old a driver, torch sees no card, and would do the work on the CPU."""
+def _check_driver(gpus: list[Gpu]) -> None:
+    """With too old a driver, torch sees no GPU, and would do the work on the CPU."""
     import torch
 
-    if not (cards and torch.version.cuda):
+    if not (gpus and torch.version.cuda):
         return
     oldest = OLDEST_DRIVERS.get(int(torch.version.cuda.partition(".")[0]), 0)
-    driver = cards[0].driver
+    driver = gpus[0].driver
     if int(driver.partition(".")[0]) < oldest:
         raise InputError(
             f"The NVIDIA driver is {driver}, and this torch needs {oldest} or newer for CUDA {torch.version.cuda}. "
@@ -80,13 +81,13 @@ def _check_compiler() -> None:
         )
 
 
-def _check_free(cards: list[Card], needed: float) -> None:
+def _check_free(gpus: list[Gpu], needed: float) -> None:
     busy = []
-    for card in cards:
-        if card.free_memory is not None and card.free_memory < needed:
-            busy.append(f"GPU {card.index} has {card.free_memory / GIB:.1f} GiB free")
+    for gpu in gpus:
+        if gpu.free_memory is not None and gpu.free_memory < needed:
+            busy.append(f"GPU {gpu.index} has {gpu.free_memory / GIB:.1f} GiB free")
     if busy:
         raise InputError(
             f"{', '.join(busy)}, and the run needs {needed / GIB:.1f} GiB on each. "
-            "Stop what `nvidia-smi` lists there, or choose other cards with CUDA_VISIBLE_DEVICES."
+            "Stop what `nvidia-smi` lists there, or choose other GPUs with CUDA_VISIBLE_DEVICES."
         )
