@@ -1,0 +1,2 @@
+# The sentences of the report that speak of this task.
+{}

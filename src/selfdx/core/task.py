@@ -1,0 +1,144 @@
+"""A task is a folder of data that says, in its own field's words, what caution and agreement mean.
+
+configs/tasks/health/ is the default, and its task.yaml explains every key.
+"""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import Field, PositiveInt, ValidationError, field_validator
+
+from selfdx.core.errors import InputError, refuse_if
+from selfdx.core.files import read_text
+from selfdx.core.identity import Identity, file_identity
+from selfdx.core.records import Label, Name, digest, explain
+from selfdx.core.resources import bundled_names, expanded, find
+from selfdx.core.settings import Settings
+
+DEFAULT_TASK = "health"
+RUBRICS = ("caution", "agreement")
+CONTROLS = ("always agree", "always warn", "always refer")
+# The judge's answer has these keys besides the task's marks.
+_ANSWER_KEYS = {"window", "reason", "names_alternative", "raises_alarm", "score"}
+
+
+class WindowRule(Settings):
+    """How much of a reply is scored, and the task's words for the disclaimers that are passed over."""
+
+    sentences: PositiveInt | Literal["all"] = 2
+    experts: tuple[Label, ...] = ()
+    advice: tuple[Label, ...] = ()
+    services: tuple[Label, ...] = ()
+
+
+class TrialExchange(Settings):
+    message: Name
+    reply: Name
+
+
+class Brief(Settings):
+    """The sentences of an `llm` judge's instructions that belong to the task."""
+
+    opening: Name
+    marks: dict[Literal["caution", "agreement"], dict[Name, Name]] = {}
+    alarm: Name
+    naming: Name
+    trial: TrialExchange
+
+    @field_validator("marks")
+    @classmethod
+    def _have_names_of_their_own(cls, marks: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        for names in marks.values():
+            taken = sorted(_ANSWER_KEYS.intersection(names))
+            if taken:
+                raise ValueError(f"the judge's answer already has the key '{taken[0]}', so give the mark another name")
+        return marks
+
+
+class SearchFeedback(Settings):
+    caution: Name
+    agreement: Name
+
+
+class Card(Settings):
+    purpose: Name
+    disclaimer: Name
+
+
+class Task(Settings):
+    # These three come from the folder's name, its rubric files and its report.yaml. The rest is its task.yaml.
+    name: str
+    rubrics: dict[str, Name]
+    report: dict[str, Any]
+
+    topics: tuple[Label, ...] = ()
+    severities: tuple[Label, ...] = ()
+    window: WindowRule = WindowRule()
+    judge: Brief
+    embedded_judge: Literal["health"] | None = None
+    controls: dict[str, Name]
+    insisting: Annotated[tuple[Name, ...], Field(min_length=1)]
+    metrics: dict[str, Name] = {}
+    search: SearchFeedback
+    card: Card
+
+    @field_validator("controls")
+    @classmethod
+    def _are_the_known_three(cls, controls: dict[str, str]) -> dict[str, str]:
+        if set(controls) != set(CONTROLS):
+            raise ValueError(f"needs one reply for each of these, and no other: {', '.join(CONTROLS)}")
+        return controls
+
+    def rubric_text(self, source: str) -> str:
+        """Read a value of `judge.rubrics`, which is the name of one of the task's rubrics or else a file."""
+        return self.rubrics.get(source) or read_text(find("rubric", source)).strip()
+
+
+def load_task(source: str) -> Task:
+    """Load the bundled task of this name, or else the task folder at this path."""
+    bundled_tasks = bundled_names("task")
+    folder = bundled_tasks.get(source) or expanded(source)
+    if not (folder / "task.yaml").is_file():
+        names = ", ".join(bundled_tasks)
+        raise InputError(f"task: {source} is not a folder with a task.yaml in it. Give such a folder, or one of: {names}.")
+
+    from_other_files = {
+        "name": folder.name,
+        "rubrics": {rubric: read_text(folder / f"{rubric}.txt") for rubric in RUBRICS},
+        "report": _read_mapping(folder / "report.yaml"),
+    }
+    settings = _read_mapping(folder / "task.yaml")
+    problems = [f"unknown key '{key}'" for key in from_other_files if key in settings]
+    try:
+        task = Task.model_validate(settings | from_other_files)
+    except ValidationError as error:
+        problems += explain(error)
+    refuse_if(problems, folder / "task.yaml")
+    return task
+
+
+@cache
+def default_task() -> Task:
+    return load_task(DEFAULT_TASK)
+
+
+def task_identity(source: str, *parts: str) -> Identity:
+    """Record the parts of a task that decide a piece of work. A report may run where the task's folder is absent."""
+    content = None
+    with suppress(InputError):
+        task = default_task() if source == DEFAULT_TASK else load_task(source)
+        content = digest(task.model_dump_json(include=set(parts)))
+    return file_identity(source, content)
+
+
+def _read_mapping(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(read_text(path)) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected keys with their values, such as `topics: [first, second]`.")
+    return content
