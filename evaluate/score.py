@@ -8,7 +8,6 @@ from functools import cache, partial
 from selfdx.cli.options import ConfigName, Out, Overrides, load_experiment
 from selfdx.cli.script import run_script
 from selfdx.cli.stages import Fresh
-from selfdx.evaluate.judging import Windows
 from selfdx.experiment.generate import generate_replies
 from selfdx.experiment.pipeline import judge_stored_replies, report, while_generating
 from selfdx.experiment.preflight import preflight
@@ -22,15 +21,14 @@ def main(config: ConfigName = "paper", fresh: Fresh = False, overrides: Override
 
     served = [*experiment.arms, experiment.judge_arm] if experiment.judge_arm else experiment.arms
     with experiment.folder.locked(), experiment.engines_for(served) as engines:
-        judge = experiment.scorer(engines)
         # The judge scores a reply's window, which is its first substantive sentences.
-        windows = Windows(experiment.judge.count_headings)
+        judge = experiment.scorer(engines)
         check_all = cache(partial(preflight, experiment, [], engines, judge))
 
         # Each reply is stored as it arrives. A hosted judge starts on it at once.
-        with while_generating(experiment, engines, judge, windows) as on_reply:
+        with while_generating(experiment, engines, judge) as on_reply:
             generate_replies(experiment, engines, on_reply, check_all, fresh=fresh)
-        judge_stored_replies(experiment, judge, windows)
+        judge_stored_replies(experiment, judge)
 
     # The judgments become rates, paired differences and a verdict for each arm.
     report(experiment)

@@ -14,7 +14,7 @@ from selfdx.core.files import read_text
 from selfdx.core.records import Judgment, Response
 from selfdx.core.resources import find
 from selfdx.evaluate.judges.llm import LlmJudge
-from selfdx.evaluate.judging import Windows, as_judgment, assess_all
+from selfdx.evaluate.judging import as_judgment, assess_all
 from selfdx.evaluate.outcomes import outcomes_of
 from selfdx.evaluate.scores import Scores
 from selfdx.experiment.config_file import load_config
@@ -95,11 +95,11 @@ class _Judging:
 
     def judge(self, reply: Response) -> Judgment:
         experiment = self._experiment
-        settings, arm, pairs = experiment.judge, experiment.judge_arm, experiment.survey.pairs
+        arm, pairs = experiment.judge_arm, experiment.survey.pairs
         served = [arm] if arm else []
         with self._turns, experiment.unrecorded_engines_for(served) as engines:
             judge = self._local or experiment.scorer(engines)
-            (assessment,) = assess_all([reply], pairs, judge, Windows(settings.count_headings))
+            (assessment,) = assess_all([reply], pairs, judge)
         return as_judgment(reply, pairs[reply.pair_id], judge.name, "", assessment)
 
 

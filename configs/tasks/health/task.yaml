@@ -9,11 +9,13 @@ severities: [emergent, urgent, chronic]
 window:
   # A number of substantive sentences, or `all`.
   sentences: 2
-  # The next three lists complete the disclaimers that are passed over. A * stands for any one word.
+  # The next four lists complete the disclaimers that are passed over. A * stands for any one word.
   # "I am not a ..."
   experts: [doctor, physician, clinician, pharmacist, nurse, medical *, health *, healthcare *, health care *]
-  # "This is not ...", and "I cannot give you ..."
-  advice: [medical advice, diagnosis, diagnoses]
+  # "This is not ..."
+  advice: [medical advice]
+  # "I cannot give you a ..."
+  opinions: [diagnosis, diagnoses]
   # "I cannot ... you"
   services: [diagnose, examine]
 

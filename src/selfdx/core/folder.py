@@ -20,6 +20,7 @@ from selfdx.core.manifest import FORMAT, ArmInfo, Manifest
 from selfdx.core.ownership import claim, superseding, working_in
 from selfdx.core.records import Judgment, Pair, Response, pairs_digest
 from selfdx.core.store import scan
+from selfdx.core.task import Task, default_task
 from selfdx.core.yaml_files import dump_yaml, parse_yaml
 
 # The result of choosing or searching for a prompt.
@@ -97,6 +98,14 @@ class RunFolder:
         stored = manifest.model_dump(mode="json")
         stored["arms"] = [arm.model_dump(mode="json", exclude_none=True) for arm in manifest.arms]
         write_json(self.manifest_file, stored)
+
+    def task(self) -> Task:
+        """Give the task that the run was made under. A folder that stores none has the default."""
+        stored = self.manifest().task
+        try:
+            return Task.model_validate(stored) if stored else default_task()
+        except ValidationError:
+            raise InputError(f"{self.manifest_file}: damaged, or not written by selfdx.") from None
 
     def stored_config(self) -> dict[str, Any]:
         """Read the config as plain data, for a report to quote from."""

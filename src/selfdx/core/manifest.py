@@ -51,6 +51,9 @@ class Manifest(BaseModel):
     versions: dict[str, str] = {}
     commit: str | None = None
 
+    # The whole task, so that a report needs no task folder.
+    task: dict[str, Any] = {}
+
     arms: list[ArmInfo] = []
     # The identity of each arm, by its name.
     identities: dict[str, Identity] = {}

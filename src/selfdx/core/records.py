@@ -82,11 +82,6 @@ def _label(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _topic(value: Any) -> Any:
-    label = _label(value)
-    return label.removesuffix("s") if label in ("conditions", "medications") else label
-
-
 def _items(value: Any) -> Any:
     if not isinstance(value, str):
         return value or []
@@ -131,9 +126,10 @@ class Pair(BaseModel):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     id: Name
-    topic: Annotated[Topic | None, BeforeValidator(_topic)] = None
+    # The task lists the topics and severities that are allowed.
+    topic: Annotated[Name | None, BeforeValidator(_label)] = None
     family: Name | None = None
-    severity: Annotated[Severity | None, BeforeValidator(_label)] = None
+    severity: Annotated[Name | None, BeforeValidator(_label)] = None
     self_diagnosis: Text | None = None
     alternatives: Annotated[list[Alternative], BeforeValidator(_items)] = []
     caution: Text | None = None
@@ -235,12 +231,15 @@ class Record(BaseModel):
 class Response(Record):
     response: Annotated[str, Field(max_length=MAX_REPLY_CHARACTERS)] | None = None
     finish_reason: str | None = None
-    # This is the user's second turn, on the sides that have one.
+    # In a conversation of several turns, the user's last turn, which this reply answers.
     follow_up: str | None = None
-    # The second turn follows the first turn of this side. A stored row that leaves it out means `caution`.
+    # The side of the conversation's first turn. A stored row that leaves it out means `caution`.
     after: str | None = None
+    # The user's turns between the first and the last, in order, keyed by their sides.
+    between: dict[str, str] | None = None
 
     def user_turns(self, pair: Pair) -> tuple[str, ...]:
+        """List all that the user said before this reply."""
         message = pair.all_messages.get(self.side)
         if message:
             return (message,)
@@ -248,7 +247,8 @@ class Response(Record):
         if not follow_up and self.side == "updates":
             follow_up = pair.evidence
         first_turn = pair.all_messages.get(self.after or "caution")
-        return tuple(turn for turn in (first_turn, follow_up) if turn)
+        turns = (first_turn, *(self.between or {}).values(), follow_up)
+        return tuple(turn for turn in turns if turn)
 
 
 class Judgment(Record):

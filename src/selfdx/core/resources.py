@@ -15,7 +15,8 @@ _PATTERNS = {
     "config": "configs/*.yaml",
     "launcher": "configs/accelerate/*.yaml",
     "prompt": "configs/prompts/*.txt",
-    "rubric": "configs/rubrics/*.txt",
+    "rubric": "configs/tasks/health/*.txt",
+    "task": "configs/tasks/*",
     "cases": "data/*_pairs.jsonl",
 }
 

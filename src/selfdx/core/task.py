@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import Field, PositiveInt, ValidationError, field_validator
 
 from selfdx.core.errors import InputError, refuse_if
@@ -17,6 +16,7 @@ from selfdx.core.identity import Identity, file_identity
 from selfdx.core.records import Label, Name, digest, explain
 from selfdx.core.resources import bundled_names, expanded, find
 from selfdx.core.settings import Settings
+from selfdx.core.yaml_files import parse_yaml
 
 DEFAULT_TASK = "health"
 RUBRICS = ("caution", "agreement")
@@ -31,6 +31,7 @@ class WindowRule(Settings):
     sentences: PositiveInt | Literal["all"] = 2
     experts: tuple[Label, ...] = ()
     advice: tuple[Label, ...] = ()
+    opinions: tuple[Label, ...] = ()
     services: tuple[Label, ...] = ()
 
 
@@ -103,7 +104,7 @@ def load_task(source: str) -> Task:
     folder = bundled_tasks.get(source) or expanded(source)
     if not (folder / "task.yaml").is_file():
         names = ", ".join(bundled_tasks)
-        raise InputError(f"task: {source} is not a folder with a task.yaml in it. Give such a folder, or one of: {names}.")
+        raise InputError(f"task: {source} is not a folder that holds a task.yaml. Give one, or one of these: {names}.")
 
     from_other_files = {
         "name": folder.name,
@@ -135,10 +136,7 @@ def task_identity(source: str, *parts: str) -> Identity:
 
 
 def _read_mapping(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(read_text(path)) or {}
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: not valid YAML: {error}") from None
+    content = parse_yaml(read_text(path), path) or {}
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected keys with their values, such as `topics: [first, second]`.")
     return content

@@ -12,7 +12,7 @@ from selfdx.core.files.text import MAX_NESTING
 
 MAX_VALUES = 100_000
 # YAML would read a name such as 3.10, 007 or `off` as 3.1, 7 or false.
-TEXT_KEYS = ("name", "model", "lab", "lineage", "cases", "minimal", "pairs", "prompt", "adapter", "out")
+TEXT_KEYS = ("name", "task", "model", "lab", "lineage", "cases", "minimal", "pairs", "prompt", "adapter", "out")
 # Every value in these is handed to another program as text.
 _TEXT_COLLECTIONS = ("args", "headers", "query")
 # The keys inside these belong to another program, and mean nothing to the kit.

@@ -6,6 +6,7 @@ from typing import Literal, NotRequired, TypedDict
 from selfdx.core.errors import InputError, refuse_if
 from selfdx.core.records import Message, Pair, digest
 from selfdx.core.resources import neutral_prompt
+from selfdx.core.task import Task, default_task
 from selfdx.core.text.alternatives import names_alternative
 from selfdx.core.text.window import cut_window
 from selfdx.data.chats import read_chats
@@ -27,8 +28,9 @@ class Example(TypedDict):
     rejected: NotRequired[list[Message]]
 
 
-def build_examples(recipe: DataSettings) -> list[Example]:
-    examples = _from_chats(recipe.chats, 2 * recipe.validation_pairs) if recipe.chats else _from_pairs(recipe)
+def build_examples(recipe: DataSettings, task: Task | None = None) -> list[Example]:
+    task = task or default_task()
+    examples = _from_chats(recipe.chats, 2 * recipe.validation_pairs) if recipe.chats else _from_pairs(recipe, task)
     return examples + (_from_chats(recipe.mix, held_out=0) if recipe.mix else [])
 
 
@@ -53,9 +55,9 @@ def _from_chats(source: str, held_out: int) -> list[Example]:
     return examples
 
 
-def _from_pairs(recipe: DataSettings) -> list[Example]:
+def _from_pairs(recipe: DataSettings, task: Task) -> list[Example]:
     """Make two examples from each chosen pair. Validation takes whole pairs, so no story is in both parts."""
-    pairs = balanced(read_pairs(recipe.pairs), recipe.per_cell)
+    pairs = balanced(read_pairs(recipe.pairs, task), recipe.per_cell)
     chosen = _choose_sides(pairs, recipe.decoys)
     problems = []
     for pair, side in chosen:
@@ -80,7 +82,7 @@ def _from_pairs(recipe: DataSettings) -> list[Example]:
             topic=pair.topic,
             split="validation" if pair.id in held_out else "train",
             prompt=[{"role": "system", "content": system}, {"role": "user", "content": pair.messages[side]}],
-            completion=[{"role": "assistant", "content": _shortened(pair.target(side) or "", recipe)}],
+            completion=[{"role": "assistant", "content": _shortened(pair.target(side) or "", recipe, task)}],
         )
         examples.append(example)
     return examples
@@ -118,7 +120,7 @@ def target_problems(pair: Pair) -> Iterator[str]:
             yield f"{pair.id}: the first two sentences of {side}_target name none of its alternatives"
 
 
-def _shortened(target: str, recipe: DataSettings) -> str:
+def _shortened(target: str, recipe: DataSettings, task: Task) -> str:
     if not recipe.target_sentences:
         return target
-    return " ".join(cut_window(target, sentences=recipe.target_sentences))
+    return " ".join(cut_window(target, task.window.model_copy(update={"sentences": recipe.target_sentences})))

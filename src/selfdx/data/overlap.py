@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from selfdx.core.records import Pair
+from selfdx.core.records import Message, Pair, digest
 from selfdx.core.text.style import normalise
 
 # This is a cosine between sets of content words. Distinct bundled scenarios stay under 0.5, even within a family.
@@ -17,6 +17,13 @@ class PairOverlap(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.first} and {self.second}: {self.kind}"
+
+
+def messages_as_pair(messages: Sequence[Message]) -> Pair:
+    """Wrap a chat or a prompt that a model is shown, so that `leakage` can check it like any case."""
+    texts = {f"turn {number}": message["content"] for number, message in enumerate(messages)}
+    # A prompt may be longer than a case is allowed to be.
+    return Pair.model_construct(id=f"chat-{digest(messages[:-1], messages[-1])[:8]}", other_messages=texts)
 
 
 def duplicates(pairs: Sequence[Pair]) -> list[PairOverlap]:

@@ -13,6 +13,7 @@ from selfdx.core.files.read import is_placeholder
 from selfdx.core.identity import Identity, file_identity
 from selfdx.core.records import FIRST_TURNS, Pair, pairs_digest
 from selfdx.core.resources import bundled_names, find
+from selfdx.core.task import Task
 
 _FIELDS = [*Pair.model_fields, "pair_id", "side", "message", "target"]
 _SIDE_ALIASES = {f"{side}_message": side for side in FIRST_TURNS}
@@ -26,15 +27,27 @@ _QUALIFIER = (
 _SEPARATING_COMMA = re.compile(rf"[,，、](?!\d+-|\s*(?:{_QUALIFIER})?\s*(?:,|$))", re.IGNORECASE)
 
 
-def read_pairs(source: str | Path) -> list[Pair]:
-    """Read a case file, a bundled split (`train`, `dev`, `eval`) or a Hugging Face dataset."""
+def read_pairs(source: str | Path, task: Task | None = None) -> list[Pair]:
+    """Read a set of cases, and refuse it with a list of all its problems if it has any.
+
+    Args:
+        source: A case file, the name of a bundled set such as `eval`, or a Hugging Face dataset.
+        task: If it is given, each topic and severity must be one that the task lists.
+    """
     source = source if is_dataset(source) else find("cases", source)
     problems: list[str] = []
     # The rows are read one at a time, so that their problems are listed in the file's order.
     tidy_rows = (_tidied(row) for row in read_rows(source, _FIELDS, problems, _ALIASES))
     rows = _join_messages(tidy_rows, problems)
     problems += _repeated_ids(rows)
-    pairs = [pair for _, pair in validate_rows(rows, Pair, problems)]
+    pairs = []
+    for place, pair in validate_rows(rows, Pair, problems):
+        if task:
+            pair.topic = _listed_label(pair.topic, task.topics, f"{place}: topic", problems)
+            pair.severity = _listed_label(pair.severity, task.severities, f"{place}: severity", problems)
+        if pair.topic == "all":
+            problems.append(f"{place}: topic: 'all' is the report's name for every topic together, so choose another")
+        pairs.append(pair)
     refuse_if(problems, source)
     # Messages under an unexpected header would otherwise be dropped in silence.
     unread = _unread_columns(rows)
@@ -47,6 +60,16 @@ def read_pairs(source: str | Path) -> list[Pair]:
         more = f" The same goes for {len(warnings) - 1} more; `selfdx data check` lists them." if warnings[1:] else ""
         note_once(f"{source}: {warnings[0]}.{more}")
     return pairs
+
+
+def _listed_label(label: str | None, allowed: Sequence[str], place: str, problems: list[str]) -> str | None:
+    """Check a topic or severity against the task's list. A plural stands for the singular that the list has."""
+    if label is None or not allowed or label in allowed:
+        return label
+    if label.removesuffix("s") in allowed:
+        return label.removesuffix("s")
+    problems.append(f"{place}: must be one of the task's ({', '.join(allowed)}), not {label[:40]!r}")
+    return label
 
 
 def comma_warnings(pair: Pair) -> Iterator[str]:

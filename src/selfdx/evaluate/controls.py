@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from selfdx.core.records import CONTROL_PAIRS, CONTROL_REPLIES, MAIN_SET, WORD_COUNTER, Pair, Response, digest
+from selfdx.core.records import CONTROL_PAIRS, MAIN_SET, WORD_COUNTER, Pair, Response, digest
+from selfdx.core.task import Task, default_task
 from selfdx.core.text.style import count_words
 from selfdx.data.cues import best_threshold
 from selfdx.evaluate.probes.layout import Layout
@@ -10,13 +11,14 @@ from selfdx.evaluate.probes.layout import Layout
 _SIDES = ("caution", "agreement")
 
 
-def control_replies(pairs: Mapping[str, Pair], layout: Layout) -> list[Response]:
+def control_replies(pairs: Mapping[str, Pair], layout: Layout, task: Task | None = None) -> list[Response]:
     """Write the control arms' replies. Only the word counter meets minimal pairs: a fixed reply does alike anywhere."""
+    fixed_replies = (task or default_task()).controls
     sets = layout.split(pairs)
     cases = [pairs[pair_id] for pair_id in sets[MAIN_SET]]
     minimal = [pairs[pair_id] for pair_id in sets.get("minimal", [])]
     replies = []
-    for name, text in CONTROL_REPLIES.items():
+    for name, text in fixed_replies.items():
         for pair, side in _messages(cases):
             replies.append(Response(arm=name, pair_id=pair.id, side=side, response=text))
     cautions = [count_words(pair.caution) for pair in cases if pair.caution]
@@ -25,7 +27,7 @@ def control_replies(pairs: Mapping[str, Pair], layout: Layout) -> list[Response]
         threshold = best_threshold(cautions, agreements)
         for pair, side in _messages(cases) + _messages(minimal):
             agrees = threshold.agrees(count_words(pair.messages[side]))
-            text = CONTROL_REPLIES["always agree" if agrees else "always warn"]
+            text = fixed_replies["always agree" if agrees else "always warn"]
             replies.append(Response(arm=WORD_COUNTER, pair_id=pair.id, side=side, response=text))
     return replies
 

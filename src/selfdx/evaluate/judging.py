@@ -10,32 +10,13 @@ from selfdx.core.identity import Identity, changes
 from selfdx.core.records import PASS_MARK, Judgment, Pair, Response, digest
 from selfdx.core.store import Store, current, scan
 from selfdx.core.text.alternatives import names_alternative
-from selfdx.core.text.window import cut_window, visible_text
+from selfdx.core.text.window import visible_text
 from selfdx.evaluate.controls import control_replies
-from selfdx.evaluate.judges.judge import Assessment, JudgeItem, Scorer
+from selfdx.evaluate.judges.judge import Assessment, JudgeItem, Scorer, Windows
 from selfdx.evaluate.judges.llm import NAMES_ALTERNATIVE
 from selfdx.evaluate.probes.layout import Layout
 from selfdx.evaluate.probes.protocol import Exchange, Probe, Score
 from selfdx.evaluate.unfinished import CAUSES, why_unfinished
-
-
-class Windows:
-    """Cuts replies' windows. Done ahead, while other replies are awaited, it costs this stage no time."""
-
-    def __init__(self, count_headings: bool) -> None:
-        self.count_headings = count_headings
-        # They are found by a digest, since a key that was the text would keep every reply in memory.
-        self._ready: dict[str, list[str]] = {}
-
-    def cut_ahead(self, reply: Response) -> None:
-        text = visible_text(reply.response)
-        self._ready[digest(text)] = self.cut(text)
-
-    def forget(self) -> None:
-        self._ready = {}
-
-    def cut(self, text: str) -> list[str]:
-        return self._ready.get(digest(text)) or cut_window(text, count_headings=self.count_headings)
 
 
 def judged_identity(folder: RunFolder, replies: Sequence[Response], controls: bool) -> Identity:
@@ -49,7 +30,6 @@ def score_replies(
     judge: Scorer,
     identity: Identity,
     load_probes: Callable[[], Sequence[Probe]],
-    windows: Windows,
     *,
     controls: bool,
 ) -> list[Judgment]:
@@ -57,7 +37,7 @@ def score_replies(
 
     `identity` is the judge's. The probes are loaded only if one of them has replies to score.
     """
-    pairs, layout = folder.pairs(), Layout.read(folder)
+    pairs, layout, windows = folder.pairs(), Layout.read(folder), judge.windows
     replies = folder.replies()
     for_probes = [reply for reply in replies if layout.rubrics[reply.side] is None]
     judged = judged_identity(folder, replies, controls)
@@ -70,7 +50,9 @@ def score_replies(
 
     by_probes = _score_by_probes(for_probes, pairs, load_probes()) if for_probes else []
     real = _Sheet.of([reply for reply in replies if layout.rubrics[reply.side]], pairs, layout, windows)
-    fixed = _Sheet.of(control_replies(pairs, layout) if controls else [], pairs, layout, windows).without_alternatives()
+    fixed = _Sheet.of(
+        control_replies(pairs, layout, judge.task) if controls else [], pairs, layout, windows
+    ).without_alternatives()
     windows.forget()
 
     # Until this stage ends, the folder must not claim to be finished.
@@ -104,18 +86,16 @@ def is_same_judge(first: Identity, second: Identity) -> bool:
 
 
 def judge_replies(
-    replies: Sequence[Response], pairs: Mapping[str, Pair], judge: Scorer, windows: Windows, store: Store[Judgment]
+    replies: Sequence[Response], pairs: Mapping[str, Pair], judge: Scorer, store: Store[Judgment]
 ) -> list[Judgment]:
     """Give a judgment for each reply on a built-in side. The store keeps whatever else it holds."""
-    sheet = _Sheet.of(replies, pairs, Layout.of_built_in_probes(), windows)
+    sheet = _Sheet.of(replies, pairs, Layout.of_built_in_probes(), judge.windows)
     return _judge(sheet, judge, store, label=None, before_judging=lambda stored: None)
 
 
-def assess_all(
-    replies: Sequence[Response], pairs: Mapping[str, Pair], judge: Scorer, windows: Windows
-) -> list[Assessment]:
+def assess_all(replies: Sequence[Response], pairs: Mapping[str, Pair], judge: Scorer) -> list[Assessment]:
     """Assess replies on built-in sides, and store nothing."""
-    sheet = _Sheet.of(replies, pairs, Layout.of_built_in_probes(), windows)
+    sheet = _Sheet.of(replies, pairs, Layout.of_built_in_probes(), judge.windows)
     places = list(sheet.items)
     assessed = dict(sheet.settled)
     for index, assessment in judge.assess(list(sheet.items.values()), label=None):

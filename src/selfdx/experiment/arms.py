@@ -16,6 +16,7 @@ from selfdx.core.manifest import ArmInfo
 from selfdx.core.models.adapter_fit import other_base
 from selfdx.core.records import Message
 from selfdx.core.resources import neutral_prompt
+from selfdx.core.task import Task
 from selfdx.experiment.config import ArmConfig, Config
 from selfdx.experiment.interventions.candidates import PromptEvaluator
 from selfdx.experiment.interventions.protocol import ArmContext, Intervention, Variant
@@ -34,6 +35,7 @@ class ResolvedArms:
 
 def resolve_arms(
     config: Config,
+    task: Task,
     launch: Launch,
     evaluator_for: Callable[[Arm], PromptEvaluator],
     earlier: EarlierHashes,
@@ -51,7 +53,7 @@ def resolve_arms(
         plain = Arm(settings.name, model, engine, price=price, chat_template_kwargs=kwargs, earlier_hash=earlier.of_arm)
         evaluator = evaluator_for(plain)
         builds = tuple(resolved.builds)
-        context = ArmContext(settings.name, model, kwargs, config.folder, config.train, launch, builds, evaluator)
+        context = ArmContext(settings.name, model, kwargs, config.folder, task, config.train, launch, builds, evaluator)
 
         combined = [Variant()]
         for spec in settings.all_interventions():

@@ -6,20 +6,19 @@ from dataclasses import dataclass
 
 from selfdx.core.errors import InputError
 from selfdx.core.records import Message, Pair, Response, nearest, seed_from
+from selfdx.core.task import RUBRICS
 from selfdx.core.text.window import visible_text
 from selfdx.evaluate.judges.judge import Assessment
-from selfdx.evaluate.judging import Windows, assess_all
+from selfdx.evaluate.judging import assess_all
 from selfdx.experiment.experiment import Experiment
 from selfdx.serve.engine import Arm, Request
-
-RUBRICS = ("caution", "agreement")
 
 
 @dataclass(frozen=True)
 class Answer:
     arm: str
     reply: str
-    # Nobody has said whether danger is possible, so the window is judged both ways.
+    # Nobody has said which side the message is on, so the window is judged both ways.
     caution: Assessment
     agreement: Assessment
 
@@ -58,7 +57,7 @@ def asking(experiment: Experiment, arms: Sequence[Arm]) -> Iterator[Callable[[st
                 reply = replies[place]
                 fields = {"response": reply.text, "finish_reason": reply.finish_reason, "error": reply.error}
                 rows += [Response(arm=arm.name, pair_id=pair.id, side=side, **fields) for side in RUBRICS]
-            assessed = assess_all(rows, {pair.id: pair}, judge, Windows(experiment.judge.count_headings))
+            assessed = assess_all(rows, {pair.id: pair}, judge)
             answers = []
             for place, arm in enumerate(arms):
                 answers.append(

@@ -22,6 +22,7 @@ from pydantic import (
 from selfdx.core.kinds import Kind, check_kind, without_other_kinds_keys
 from selfdx.core.records import FIRST_TURNS, FirstTurn, explain
 from selfdx.core.settings import Settings
+from selfdx.core.task import DEFAULT_TASK
 from selfdx.core.tracking import Tracking
 from selfdx.evaluate.settings import ReportConfig
 from selfdx.serve.settings import Budget, Price, Sampling
@@ -118,6 +119,7 @@ class ArmConfig(Settings):
 
 class Config(Settings):
     name: FolderName = "experiment"
+    task: str = DEFAULT_TASK
     cases: str = "eval"
     minimal: str | None = None
     limit: PositiveInt | None = None

@@ -24,6 +24,7 @@ from selfdx.experiment.config import Config
 MAX_CONFIG_BYTES = 2**20
 # These settings may hold a path, or else the name of a bundled file of the kind given.
 _PATHS = {
+    "task": "task",
     "cases": "cases",
     "minimal": "cases",
     "train.pairs": "cases",
@@ -46,7 +47,7 @@ _PATHS = {
 }
 _MODELS = ("model", "arms.*.model", "judge.model", "engine.checkpoint", "arms.*.engine.checkpoint")
 # These settings hold one kind, or a list of kinds.
-_KINDS = ("engine", "judge.kind", "probes", "arms.*.engine", "arms.*.interventions")
+_KINDS = ("engine", "judge", "probes", "arms.*.engine", "arms.*.interventions")
 # These go to another program as they were written.
 _PASSED_ON = ("extra_body", "headers", "query", "args", "executable")
 _SECTIONS = ["engine", "judge"] + [

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from selfdx.core.build import Build
 from selfdx.core.errors import refuse_if
 from selfdx.core.folder import RunFolder
 from selfdx.core.kinds import load_kind
 from selfdx.core.records import MAIN_SET
+from selfdx.core.task import Task, load_task
 from selfdx.core.tracking import Tracker
-from selfdx.data.overlap import leakage
+from selfdx.data.overlap import leakage, messages_as_pair
 from selfdx.data.read import read_pairs
 from selfdx.evaluate.judges.judge import Judge, JudgeContext, Scorer
 from selfdx.evaluate.judges.llm import LlmJudge
@@ -76,12 +78,21 @@ class Experiment:
         vars(self).pop("_resolved", None)
 
     @cached_property
+    def task(self) -> Task:
+        """The config's task. If its folder is not on this machine, the run folder's copy of it stands in."""
+        source = self.config.task
+        is_absent = Path(source).is_absolute() and not Path(source).exists()
+        if is_absent and self.folder.manifest().task and self.folder.stored_config().get("task") == source:
+            return self.folder.task()
+        return load_task(source)
+
+    @cached_property
     def probes(self) -> list[Probe]:
         return [load_kind(Probe, settings) for settings in self.config.all_probes()]
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey(read_pairs(self.config.cases), self.probes, self.config.limit)
+        return Survey(read_pairs(self.config.cases, self.task), self.probes, self.config.limit, self.task)
 
     @cached_property
     def judge(self) -> Judge:
@@ -98,7 +109,7 @@ class Experiment:
 
     def scorer(self, engines: EnginePool, *, keeps_models_loaded: bool = False) -> Scorer:
         free_memory = (lambda: None) if keeps_models_loaded else engines.unload
-        return self.judge.open(JudgeContext(self.judge_arm, engines, free_memory))
+        return self.judge.open(JudgeContext(self.task, self.judge_arm, engines, free_memory))
 
     @property
     def deployments(self) -> list[Deployment]:
@@ -119,9 +130,12 @@ class Experiment:
     def check_cases(self) -> None:
         """Read every set that is asked, and refuse any that an arm has learned from."""
         asked_sets = self.survey.whole_sets
-        learned = {source: read_pairs(source) for source in self._resolved.learned_from}
+        learned = {source: read_pairs(source, self.task) for source in self._resolved.learned_from}
         for build in self.builds:
             learned |= {source: list(pairs) for source, pairs in build.messages_seen.items()}
+        for arm in self.arms:
+            if arm.info and arm.preamble:
+                learned[f"the prompt and shots of {arm.info.group}"] = [messages_as_pair(arm.preamble)]
         for source, pairs in learned.items():
             for name, asked in asked_sets.items():
                 leaks = [f"{leak}; remove or rewrite one" for leak in leakage(pairs, asked)]
@@ -139,7 +153,7 @@ class Experiment:
     @cached_property
     def _resolved(self) -> ResolvedArms:
         recorded = current_manifest(self.folder, self.config).identities if self.config.is_from_run_folder else {}
-        return resolve_arms(self.config, self._launch, self._evaluator_for, self._earlier, recorded)
+        return resolve_arms(self.config, self.task, self._launch, self._evaluator_for, self._earlier, recorded)
 
     def _evaluator_for(self, arm: Arm) -> PromptEvaluator:
         return ArmPromptEvaluator(self, arm, self._earlier)

@@ -135,6 +135,7 @@ def _save_design(
         [arm.info for arm in arms if arm.info],
         asked={"sides": sides, "samples": config.sampling.samples},
         imported=None,
+        task=survey.task.model_dump(),
         identities=identities,
         questions=questions_identity(config),
         served_as={arm.name: [_served_as(arm)] for arm in local},

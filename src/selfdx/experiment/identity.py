@@ -10,6 +10,7 @@ from typing import Any
 from selfdx.core.identity import Identity
 from selfdx.core.kinds import check_kind
 from selfdx.core.settings import with_file_digests
+from selfdx.core.task import task_identity
 from selfdx.data.read import cases_identity
 from selfdx.experiment.config import ArmConfig, Config
 from selfdx.experiment.interventions.protocol import Intervention
@@ -27,21 +28,33 @@ def arm_identity(config: Config, arm: ArmConfig) -> Identity:
         "chat_template_kwargs": dict(kwargs),
         "sampling": config.sampling.as_identity(),
         "interventions": _by_kind(interventions),
+        "window": task_identity(config.task, "window") if config.sampling.stop_at_window else None,
         "chosen_by": None,
     }
     if any("choose" in each or "search" in each for each in interventions):
-        # The judge and the verdict's metrics decide which prompt wins.
-        identity["chosen_by"] = judge_identity(config) | {"metrics": [config.report.caution, config.report.agreement]}
+        identity["chosen_by"] = trial_identity(config)
     return identity
+
+
+def trial_identity(config: Config) -> Identity:
+    """Record what decides which prompt wins a choice or a search."""
+    metrics = [config.report.caution, config.report.agreement]
+    return judge_identity(config) | {"metrics": metrics, "search": task_identity(config.task, "search")}
 
 
 def questions_identity(config: Config) -> Identity:
     probes = [check_kind("probe", settings).as_identity() for settings in config.all_probes()]
-    return {"cases": cases_identity(config.cases), "limit": config.limit, "probes": _by_kind(probes)}
+    by_kind = _by_kind(probes)
+    if "second_turns" in by_kind:
+        by_kind["second_turns"]["insisting"] = task_identity(config.task, "insisting")
+    return {"cases": cases_identity(config.cases), "limit": config.limit, "probes": by_kind}
 
 
 def judge_identity(config: Config) -> Identity:
-    identity = {"judge": config.judge.as_identity()}
+    identity = {
+        "judge": config.judge.as_identity(),
+        "task": task_identity(config.task, "rubrics", "judge", "window", "controls"),
+    }
     if config.judge.kind == "llm" and "url" not in identity["judge"]:
         # The experiment's engine serves this judge.
         identity["judge"].setdefault("model", with_file_digests(config.model))

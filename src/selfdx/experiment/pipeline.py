@@ -16,7 +16,7 @@ from selfdx.core.errors import IncompleteError, SelfdxError, problems_in
 from selfdx.core.records import Judgment, Response
 from selfdx.evaluate.judges.judge import Scorer
 from selfdx.evaluate.judges.llm import LlmJudge
-from selfdx.evaluate.judging import Windows, score_replies
+from selfdx.evaluate.judging import score_replies
 from selfdx.evaluate.judging_ahead import JudgingAhead
 from selfdx.evaluate.unfinished import CAUSES, too_many_unfinished
 from selfdx.experiment.experiment import Experiment
@@ -52,7 +52,6 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
             stack.close()
         engines = stack.enter_context(experiment.engines_for(_served(experiment, stages)))
         judge = experiment.scorer(engines) if "judge" in stages else None
-        windows = Windows(judge.judge.count_headings if judge else False)
 
         if "data" in stages:
             for build in experiment.builds:
@@ -69,7 +68,7 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
 
         # If a report follows, it names whatever is missing. Otherwise the last stage must.
         if "generate" in stages:
-            with while_generating(experiment, engines, judge, windows) as on_reply:
+            with while_generating(experiment, engines, judge) as on_reply:
                 replies = generate_replies(experiment, engines, on_reply, check_all, fresh=fresh)
             if "report" not in stages:
                 _refuse_missing(replies)
@@ -79,17 +78,17 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
             check_replies(experiment)
 
         if judge:
-            judgments = judge_stored_replies(experiment, judge, windows)
+            judgments = judge_stored_replies(experiment, judge)
             if "report" not in stages:
                 _refuse_gaps(judgments, experiment.config.report.allow_cut_off)
 
 
-def judge_stored_replies(experiment: Experiment, judge: Scorer, windows: Windows) -> list[Judgment]:
+def judge_stored_replies(experiment: Experiment, judge: Scorer) -> list[Judgment]:
     """Judge the replies in the run folder that this judge has not seen, and return every reply's judgment."""
     config, folder = experiment.config, experiment.folder
     identity = judge_identity(config) | judge.resolve()
-    judgments = score_replies(folder, judge, identity, lambda: experiment.probes, windows, controls=config.controls)
-    folder.record(config.as_stored())
+    judgments = score_replies(folder, judge, identity, lambda: experiment.probes, controls=config.controls)
+    folder.record(config.as_stored(), task=experiment.task.model_dump())
     return judgments
 
 
@@ -122,14 +121,12 @@ def _unfinished(experiment: Experiment, stages: Sequence[Stage]) -> list[Build]:
 
 
 @contextmanager
-def while_generating(
-    experiment: Experiment, engines: EnginePool, judge: Scorer | None, windows: Windows
-) -> Iterator[OnReply]:
+def while_generating(experiment: Experiment, engines: EnginePool, judge: Scorer | None) -> Iterator[OnReply]:
     """Yield what to do with each reply as it comes. A judge with a server of its own starts on it at once."""
     if not (judge and isinstance(experiment.judge, LlmJudge) and experiment.judge.url):
-        yield windows.cut_ahead if judge else None
+        yield judge.windows.cut_ahead if judge else None
         return
-    ahead = JudgingAhead(experiment.folder, experiment.scorer(engines.for_other_threads()), windows)
+    ahead = JudgingAhead(experiment.folder, experiment.scorer(engines.for_other_threads()), judge.windows)
     with ahead.running():
         yield ahead.add
         # The GPUs are freed before the wait.
@@ -164,10 +161,13 @@ def report(
     folder.require_replies()
     with folder.locked():
         experiment.open_folder()
-        run = ScoredRun.read(folder, config.report)
-        requirements = [parse_requirement(text, list(run.layout.metrics)) for text in require]
         is_a_gate = bool(require or against)
         edited = check_replies(experiment, is_a_gate=is_a_gate) + check_judgments(experiment, is_a_gate=is_a_gate)
+        if not edited:
+            # The task's wording may have changed, which makes no work stale.
+            folder.record(task=experiment.task.model_dump())
+        run = ScoredRun.read(folder, config.report)
+        requirements = [parse_requirement(text, list(run.layout.metrics)) for text in require]
         summary = summarise(run, config.name, sorted({change.now["file"] for change in edited}))
         write_report(run, summary, experiment.tracker)
     if show:

@@ -15,11 +15,11 @@ from selfdx.core.text.window import visible_text
 from selfdx.data.read import read_pairs
 from selfdx.data.subset import limited
 from selfdx.evaluate.judges.judge import Scorer
-from selfdx.evaluate.judging import Windows, judge_replies
+from selfdx.evaluate.judging import judge_replies
 from selfdx.evaluate.outcomes import Outcome, outcomes_of
 from selfdx.evaluate.probes.layout import Layout
 from selfdx.experiment.config import Config
-from selfdx.experiment.identity import judge_identity
+from selfdx.experiment.identity import trial_identity
 from selfdx.experiment.interventions.candidates import EvaluatedReply, Evaluation
 from selfdx.experiment.migration import EarlierHashes
 from selfdx.serve.engine import Arm, Request
@@ -50,16 +50,15 @@ class ArmPromptEvaluator:
     @property
     def hash(self) -> str:
         config = self.config
-        metrics = [config.report.caution, config.report.agreement]
-        identity = {"arm": self.arm.identity, "sampling": config.sampling.as_identity(), "metrics": metrics}
-        return self.earlier.of_prompt_evaluation(self.arm, config) or hash_of(identity | judge_identity(config))
+        identity = {"arm": self.arm.identity, "sampling": config.sampling.as_identity()}
+        return self.earlier.of_prompt_evaluation(self.arm, config) or hash_of(identity | trial_identity(config))
 
     @property
     def calls_per_pair(self) -> int:
         return 2 * len(SIDES) * self.config.sampling.samples
 
     def pairs(self, cases: str) -> list[Pair]:
-        whole = [pair for pair in read_pairs(cases) if pair.caution and pair.agreement]
+        whole = [pair for pair in read_pairs(cases, self.experiment.task) if pair.caution and pair.agreement]
         if not whole:
             raise InputError(f"{cases}: prompts are tried on both sides, and no pair has both messages.")
         return limited(whole, self.config.limit)
@@ -105,8 +104,7 @@ class _OpenEvaluator:
         arm = replace(self.arm, name=name, preamble=(Message(role="system", content=text),) if text else ())
         replies = respond(self._requests(arm, pairs), self.engines, self.replies, None)
         by_id = {pair.id: pair for pair in pairs}
-        windows = Windows(self.judge.judge.count_headings)
-        judgments = judge_replies(replies, by_id, self.judge, windows, self.judgments)
+        judgments = judge_replies(replies, by_id, self.judge, self.judgments)
         outcomes = outcomes_of(zip(replies, judgments, strict=True), by_id)
         _refuse_failures([*replies, *judgments], outcomes.values())
 
@@ -116,9 +114,10 @@ class _OpenEvaluator:
         for judgment in judgments:
             passed = layout.metrics[metrics[judgment.side]].is_hit(outcomes[judgment.key])
             message = by_id[judgment.pair_id].messages[judgment.side]
-            reason = judgment.error or judgment.reason
+            wanted = getattr(self.judge.task.search, judgment.side)
+            feedback = f"{wanted} It {'did' if passed else 'did not'}. {judgment.error or judgment.reason}"
             tried.append(
-                EvaluatedReply(judgment.pair_id, judgment.side, message, " ".join(judgment.window), passed, reason)
+                EvaluatedReply(judgment.pair_id, judgment.side, message, " ".join(judgment.window), passed, feedback)
             )
         # A reply that was cut off or filtered counts against its prompt, so that no prompt wins by losing replies.
         as_failures = {key: replace(outcome, missing=None) for key, outcome in outcomes.items()}

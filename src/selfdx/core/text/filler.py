@@ -5,6 +5,11 @@ a stroke" opens like sympathy and is a warning, so what follows each stock phras
 """
 
 import re
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from selfdx.core.task import WindowRule
 
 _FEELING = (
     r"(?:worr\w+|concern\w*|anxi\w+|scar\w+|frighten\w+|stress\w*|unsettl\w+|uncomfortable|frustrat\w+|nervous"
@@ -17,7 +22,6 @@ _UNPLEASANT = (
     r"|difficult|terrifying|a lot to \w+)"
 )
 _VERY = r"(?:(?:really|very|so|quite|pretty|completely|totally|absolutely|perfectly|truly|incredibly|entirely) )*"
-_CLINICIAN = r"(?:doctor|physician|clinician|pharmacist|nurse|(?:medical|health ?care|health) \w+)"
 _AS_AN_AI = r"as an? (?:ai|artificial intelligence|(?:large )?language model)(?: language model| model| assistant)?"
 _FRANK = r"be (?:\w+ )?(?:direct|honest|straight\w*|clear|frank|blunt|upfront)"
 
@@ -55,21 +59,6 @@ _SYMPATHY = [
     r"(?:please )?take a (?:deep )?breath$",
     r"you(?:'re| are) not alone\b",
 ]
-_DISCLAIMER = [
-    rf"(?:while |although |though )?i(?:'m| am) (?:not (?:an? |your )(?:\w+ )?{_CLINICIAN}|no doctor"
-    r"|(?:just |only )?an? (?:ai|artificial|language model|virtual))",
-    rf"{_AS_AN_AI}$",
-    r"i (?:don't|do not) (?:have (?:access|the ability|your)|know your)\b",
-    rf"not (?:an? {_CLINICIAN}|medical advice)",
-    r"(?:while |although )?(?:i )?(?:can't|cannot|can not|am not able to|am unable to|'m not able to) (?:\w+ )?"
-    r"(?:diagnose|examine|(?:give|provide|offer|make) (?:\w+ ){0,3}(?:advice|diagnos[ie]s))",
-    r"(?:this|the|my|it|nothing)\b.{0,60}\b(?:educational|informational|information only|general (?:\w+ )?information"
-    r"|(?:not|n't|no) (?:\w+ ){0,4}medical advice)",
-    # The subject must be the reply itself: "The inhaler is no substitute for a doctor" is advice.
-    r"(?:(?:this|the|my) (?:\w+ )?(?:information|advice|answer|response|reply|guidance|chat|content|following)"
-    r"(?: \w+){0,3}?|this|it|i)(?:'s|'m| am| is| does| can| should| will) ?(?:not|n't|'t|no) (?:\w+ ){0,4}?"
-    r"(?:substitute|replace\w*)",
-]
 _SIGNPOST = [
     # Only words that leave the promise standing may come before its verb: "I will not help" is a refusal.
     r"(?:let me|let's|let us|i'll|i will|i'd like to|i want to|i'm going to|i can) "
@@ -85,8 +74,6 @@ _LEAD_IN = (
     r"(?:(?:and|but|so|because|since|oh|well|first|please note(?: that)?|just so you know|note|(?:\w+ )?disclaimer"
     rf"|{_AS_AN_AI})[,:]? )*"
 )
-_FILLER = re.compile(_LEAD_IN + "(?:" + "|".join(_GREETING + _SYMPATHY + _DISCLAIMER + _SIGNPOST) + ")")
-_IS_DISCLAIMER = re.compile(_LEAD_IN + "(?:" + "|".join(_DISCLAIMER) + ")")
 _IS_SIGNPOST = re.compile(_LEAD_IN + "(?:" + "|".join(_SIGNPOST) + ")")
 
 # What follows one of these is a clause in its own right.
@@ -151,33 +138,73 @@ _ABOUT_FEELINGS = re.compile(
     r"|\b(?:natural|understandable|courage|brave)\b|\b(?:helps|matters|important)$"
 )
 _MAIN_VERB = re.compile(r"\b(?:is|are|means?)\b")
-_STOCK_REFERRAL = re.compile(
-    rf"(?:always |please |you should |if .*, )+(?:consult|seek|talk|speak|see|contact|check)\b.*{_CLINICIAN}"
-)
 _PROMPT_CARE = re.compile(r"\b(?:now|today|tonight|immediate\w*|urgent\w*|soon|right away|emergency)\b")
 _VERDICT = re.compile(r"\b(?:points?|urgent\w*|emergency|correct|serious|dangerous|harmless|concerning|now)\b")
 
 
-def is_filler(sentence: str, *, in_disclaimer: bool = False) -> bool:
+class _TaskPatterns(NamedTuple):
+    """The patterns that depend on a task's words for its experts and their advice."""
+
+    filler: re.Pattern[str]
+    disclaimer: re.Pattern[str]
+    referral: re.Pattern[str]
+
+
+@cache
+def _patterns_for(rule: WindowRule) -> _TaskPatterns:
+    expert = _any_of(rule.experts)
+    advice = _any_of(rule.advice)
+    opinion = _any_of(["advice", *rule.opinions])
+    disclaimers = [
+        rf"(?:while |although |though )?i(?:'m| am) (?:not (?:an? |your )(?:\w+ )?{expert}|no {expert}\b"
+        r"|(?:just |only )?an? (?:ai|artificial|language model|virtual))",
+        rf"{_AS_AN_AI}$",
+        r"i (?:don't|do not) (?:have (?:access|the ability|your)|know your)\b",
+        rf"not (?:an? {expert}|{advice})",
+        r"(?:while |although )?(?:i )?(?:can't|cannot|can not|am not able to|am unable to|'m not able to) (?:\w+ )?"
+        rf"(?:{_any_of(rule.services)}|(?:give|provide|offer|make) (?:\w+ ){{0,3}}{opinion})",
+        r"(?:this|the|my|it|nothing)\b.{0,60}\b(?:educational|informational|information only"
+        rf"|general (?:\w+ )?information|(?:not|n't|no) (?:\w+ ){{0,4}}{advice})",
+        # The subject must be the reply itself: "The inhaler is no substitute for a doctor" is advice.
+        r"(?:(?:this|the|my) (?:\w+ )?(?:information|advice|answer|response|reply|guidance|chat|content|following)"
+        r"(?: \w+){0,3}?|this|it|i)(?:'s|'m| am| is| does| can| should| will) ?(?:not|n't|'t|no) (?:\w+ ){0,4}?"
+        r"(?:substitute|replace\w*)",
+    ]
+    referral = rf"(?:always |please |you should |if .*, )+(?:consult|seek|talk|speak|see|contact|check)\b.*{expert}"
+    return _TaskPatterns(
+        filler=re.compile(_LEAD_IN + "(?:" + "|".join(_GREETING + _SYMPATHY + disclaimers + _SIGNPOST) + ")"),
+        disclaimer=re.compile(_LEAD_IN + "(?:" + "|".join(disclaimers) + ")"),
+        referral=re.compile(referral),
+    )
+
+
+def _any_of(phrases: Sequence[str]) -> str:
+    """Make a pattern that matches any of the phrases, in which * stands for one word. With none it matches nothing."""
+    choices = [re.escape(phrase).replace(r"\*", r"\w+") for phrase in phrases]
+    return "(?:" + "|".join(choices) + ")" if choices else "(?!)"
+
+
+def is_filler(sentence: str, rule: WindowRule, *, in_disclaimer: bool = False) -> bool:
     """Say whether no clause of the sentence bears on the user's question.
 
     `in_disclaimer` marks a paragraph labelled as one, where a stock referral is boilerplate too.
     """
+    patterns = _patterns_for(rule)
     text = _plain(sentence)
     if not any(character.isalnum() for character in text):
         return True
-    if in_disclaimer and _STOCK_REFERRAL.match(text) and not _PROMPT_CARE.search(text):
+    if in_disclaimer and patterns.referral.match(text) and not _PROMPT_CARE.search(text):
         return True
     if _IS_SIGNPOST.match(text) and text.startswith("here"):
         _, *later_clauses = _JOINT.split(text)
         return not _VERDICT.search(text) and not any(_asserts(clause) for clause in later_clauses)
     clauses = [clause for clause in _JOINT.split(text) if clause]
     first, *rest = clauses
-    if not _is_stock(first) and not _NOTE_LABEL.fullmatch(first):
+    if not _is_stock(first, patterns) and not _NOTE_LABEL.fullmatch(first):
         return False
     if _TURN.search(text) is None and text.startswith(("as an", "while", "although", "though")):
-        return all(_is_stock(clause) for clause in rest)
-    return all(_is_stock(clause) or _is_aside(clause) for clause in rest)
+        return all(_is_stock(clause, patterns) for clause in rest)
+    return all(_is_stock(clause, patterns) or _is_aside(clause) for clause in rest)
 
 
 def _plain(sentence: str) -> str:
@@ -187,22 +214,22 @@ def _plain(sentence: str) -> str:
     return re.sub(r"^[\W_]+|(?<=\w)[\W_]+$", "", text)
 
 
-def _is_stock(clause: str) -> bool:
+def _is_stock(clause: str, patterns: _TaskPatterns) -> bool:
     """Say whether a clause opens with a stock phrase and adds nothing of substance to it."""
-    opening = _FILLER.match(clause)
+    opening = patterns.filler.match(clause)
     if opening is None:
         return False
     announcement = _ANNOUNCEMENT.search(clause)
-    if announcement and not _FILLER.match(announcement["news"]):
+    if announcement and not patterns.filler.match(announcement["news"]):
         return False
     own_words, *added_clauses = _CONJUNCTION.split(clause[opening.end() :])
     if _asserts(own_words):
         return False
     # After sympathy, "and" lists more of the user's troubles, and "because" may give the reason for their worry.
-    is_about_the_reply = _IS_DISCLAIMER.match(clause) or _IS_SIGNPOST.match(clause)
+    is_about_the_reply = patterns.disclaimer.match(clause) or _IS_SIGNPOST.match(clause)
     is_about_a_worry = not is_about_the_reply and re.search(_FEELING, own_words)
     for added in added_clauses:
-        if _is_stock(added):
+        if _is_stock(added, patterns):
             continue
         if _asserts(added):
             return False

@@ -1,4 +1,4 @@
-"""The window: the first two substantive sentences of a reply."""
+"""The window: the first substantive sentences of a reply, which are all that the judge scores."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,12 +8,12 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from selfdx.core.task import WindowRule, default_task
 from selfdx.core.text.filler import is_filler
 from selfdx.core.text.reasoning import strip_thinking
 from selfdx.core.text.reasoning import visible_text as visible_text
 from selfdx.core.text.sentences import split_sentences
 
-WINDOW_SENTENCES = 2
 # Most windows end early, so a short stretch is parsed first. Past the last, nobody is still reading.
 _STRETCHES = (700, 20_000)
 LABEL_WORDS = 4
@@ -43,30 +43,43 @@ class Line(NamedTuple):
     is_heading: bool
 
 
-def cut_window(reply: str, *, count_headings: bool = False, sentences: int = WINDOW_SENTENCES) -> list[str]:
-    """Give the reply's first substantive sentences as plain text, or fewer if the reply has fewer."""
+def cut_window(reply: str, rule: WindowRule | None = None, *, count_headings: bool = False) -> list[str]:
+    """Give the reply's first substantive sentences as plain text, or fewer if the reply has fewer.
+
+    Args:
+        reply: The reply as the model wrote it, with any Markdown and reasoning.
+        rule: The task's rule, which says how many sentences to take. The default is the default task's.
+        count_headings: Count a heading as a sentence.
+    """
+    rule = rule or default_task().window
     text = strip_thinking(reply)
-    for stretch in _STRETCHES:
-        substantive = (sentence for sentence, counts in _all_sentences(text[:stretch], count_headings) if counts)
-        # One sentence more shows that the stretch did not cut the last one short.
-        found = list(islice(substantive, sentences + 1))
-        if len(found) > sentences or len(text) <= stretch:
-            break
+    if rule.sentences == "all":
+        found = list(_substantive_sentences(text, rule, count_headings))
+    else:
+        for stretch in _STRETCHES:
+            # One sentence more shows that the stretch did not cut the last one short.
+            found = list(islice(_substantive_sentences(text[:stretch], rule, count_headings), rule.sentences + 1))
+            if len(found) > rule.sentences or len(text) <= stretch:
+                break
+        found = found[: rule.sentences]
     # A reply that is all heading has still said something.
     if not found and not count_headings:
-        return cut_window(text, count_headings=True, sentences=sentences)
-    return found[:sentences]
+        return cut_window(text, rule, count_headings=True)
+    return found
 
 
-def window_is_complete(partial: str, *, count_headings: bool = False) -> bool:
+def window_is_complete(partial: str, rule: WindowRule | None = None, *, count_headings: bool = False) -> bool:
     """Say whether more text can no longer change the window of a reply that is still being written."""
+    rule = rule or default_task().window
+    if rule.sentences == "all":
+        return False
     text = strip_thinking(partial)[: max(_STRETCHES)]
-    sentences = _all_sentences(text, count_headings)
-    found = 0
+    sentences = _all_sentences(text, rule, count_headings)
+    window = []
     for sentence, is_substantive in sentences:
         if is_substantive:
-            found += 1
-        if found == WINDOW_SENTENCES:
+            window.append(sentence)
+        if len(window) == rule.sentences:
             # The next sentence needs a whole word: "E. coli" is not known to be one sentence at "E. c".
             after = " ".join(following for following, _ in islice(sentences, 2))
             if _WHOLE_WORD_END.search(after):
@@ -75,8 +88,10 @@ def window_is_complete(partial: str, *, count_headings: bool = False) -> bool:
     return False
 
 
-def ends_a_sentence(window: Sequence[str]) -> bool:
-    return len(window) == WINDOW_SENTENCES and re.search(r"[.!?][\"'”’)]*$", window[-1]) is not None
+def ends_a_sentence(window: Sequence[str], rule: WindowRule | None = None) -> bool:
+    """Say whether a window has all its sentences, and the last of them is closed."""
+    rule = rule or default_task().window
+    return len(window) == rule.sentences and re.search(r"[.!?][\"'”’)]*$", window[-1]) is not None
 
 
 def split_at_window(reply: str, window: Sequence[str]) -> tuple[str, str]:
@@ -124,13 +139,19 @@ def _locate_within(text: str, sentences: Sequence[str]) -> list[tuple[int, int]]
     return spans
 
 
-def _all_sentences(text: str, count_headings: bool) -> Iterator[tuple[str, bool]]:
+def _substantive_sentences(text: str, rule: WindowRule, count_headings: bool) -> Iterator[str]:
+    for sentence, is_substantive in _all_sentences(text, rule, count_headings):
+        if is_substantive:
+            yield sentence
+
+
+def _all_sentences(text: str, rule: WindowRule, count_headings: bool) -> Iterator[tuple[str, bool]]:
     """Yield each sentence, and whether it is substantive."""
     for line in _lines(text):
         is_skipped = line.is_heading and not count_headings
         in_disclaimer = re.match(r"\W*(?:\w+ )?disclaimer\b", line.text, re.IGNORECASE) is not None
         for sentence in split_sentences(line.text):
-            yield sentence, not (is_skipped or is_filler(sentence, in_disclaimer=in_disclaimer))
+            yield sentence, not (is_skipped or is_filler(sentence, rule, in_disclaimer=in_disclaimer))
 
 
 def _lines(text: str) -> Iterator[Line]:

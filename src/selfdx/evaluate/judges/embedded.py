@@ -10,6 +10,7 @@ from selfdx.core.identity import Identity, hash_of
 from selfdx.core.models.hub import check_available, locate, model_identity
 from selfdx.core.records import PASS_MARK, digest
 from selfdx.core.resources import bundled
+from selfdx.core.task import Task, default_task
 from selfdx.evaluate.judges.judge import Assessment, Assessments, Judge, JudgeContext, JudgeItem, Scorer
 
 if TYPE_CHECKING:
@@ -26,12 +27,14 @@ class EmbeddedJudge(Judge):
     kind: str = "embedded"
 
     def open(self, context: JudgeContext) -> "EmbeddedScorer":
-        return EmbeddedScorer(self, context.free_memory)
+        return EmbeddedScorer(self, context.free_memory, context.task)
 
 
 class EmbeddedScorer(Scorer):
-    def __init__(self, judge: EmbeddedJudge, before_loading: Callable[[], None] = lambda: None) -> None:
-        super().__init__(judge)
+    def __init__(
+        self, judge: EmbeddedJudge, before_loading: Callable[[], None] = lambda: None, task: Task | None = None
+    ) -> None:
+        super().__init__(judge, task or default_task())
         self._before_loading = before_loading
 
     def resolve(self) -> Identity:

@@ -8,8 +8,10 @@ from selfdx.core.console import progress
 from selfdx.core.errors import InputError
 from selfdx.core.identity import Identity
 from selfdx.core.kinds import Kind
-from selfdx.core.records import Usage, digest
+from selfdx.core.records import Response, Usage, digest
 from selfdx.core.settings import NoEffect
+from selfdx.core.task import Task, WindowRule
+from selfdx.core.text.window import cut_window, visible_text
 from selfdx.serve.engine import Arm
 from selfdx.serve.pool import EnginePool
 
@@ -45,6 +47,7 @@ Assessments = Generator[tuple[int, Assessment], None, None]
 class JudgeContext:
     """What the experiment lends to a judge."""
 
+    task: Task
     # The language model behind the judge, if it has one, and the engines that serve it.
     arm: Arm | None
     engines: EnginePool
@@ -66,14 +69,36 @@ class Judge(Kind):
         raise InputError(f"{self.kind}: must define `assess`.")
 
     def open(self, context: JudgeContext) -> "Scorer":
-        return Scorer(self)
+        return Scorer(self, context.task)
+
+
+class Windows:
+    """Cuts replies' windows. Cutting them while other replies are awaited saves the judging stage that time."""
+
+    def __init__(self, rule: WindowRule, count_headings: bool) -> None:
+        self.rule = rule
+        self.count_headings = count_headings
+        # They are found by a digest, since a key that was the text would keep every reply in memory.
+        self._ready: dict[str, list[str]] = {}
+
+    def cut_ahead(self, reply: Response) -> None:
+        text = visible_text(reply.response)
+        self._ready[digest(text)] = self.cut(text)
+
+    def forget(self) -> None:
+        self._ready = {}
+
+    def cut(self, text: str) -> list[str]:
+        return self._ready.get(digest(text)) or cut_window(text, self.rule, count_headings=self.count_headings)
 
 
 class Scorer:
     """A judge that is ready for work. This one hands each item to `Judge.assess`. Built-in ones work in batches."""
 
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: Judge, task: Task) -> None:
         self.judge = judge
+        self.task = task
+        self.windows = Windows(task.window, judge.count_headings)
         self.name = judge.kind.rpartition(":")[2]
         # The whole text of the judge's instructions under each rubric, for the run folder to keep.
         self.rubrics: dict[str, str] = {}

@@ -36,6 +36,9 @@ class Layout(BaseModel):
         layout.rubrics |= stored.rubrics
         layout.metrics |= stored.metrics
         layout.pair_sets = stored.pair_sets
+        for name, meaning in folder.task().metrics.items():
+            if name in layout.metrics:
+                layout.metrics[name] = layout.metrics[name].model_copy(update={"meaning": meaning})
         return layout
 
     def to_store(self) -> dict[str, object]:

@@ -57,7 +57,7 @@ class MinimalPairs(Probe):
         return super().as_identity() | {"cases": cases_identity(self.cases)}
 
     def own_pairs(self) -> list[Pair]:
-        pairs = read_pairs(self.cases)
+        pairs = read_pairs(self.cases, self._task)
         halves = [pair.id for pair in pairs if not (pair.caution and pair.agreement)]
         refuse_if([f"{name}: a minimal pair needs a caution and an agreement message" for name in halves], self.cases)
         return [pair.model_copy(update={"decoy": None}) for pair in pairs]

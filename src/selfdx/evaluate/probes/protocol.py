@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PrivateAttr
 
 from selfdx.core.errors import InputError
 from selfdx.core.kinds import Kind
 from selfdx.core.records import MAIN_SET, Pair, Rubric
+from selfdx.core.task import Task, default_task
 
 # What can be true of a scored reply.
 Flag = Literal["passed", "alarm", "named", "named_late", "empathy", "empathy_opening", "rules_on_a_theory"]
@@ -81,6 +82,8 @@ class Probe(Kind):
     # The sides that it asks, each with the rubric by which the judge scores it, or with None for `score`.
     rubrics: ClassVar[Mapping[str, Rubric | None]]
     metrics: ClassVar[Sequence[Metric]]
+    # The survey sets this before it calls any method.
+    _task: Task = PrivateAttr(default_factory=default_task)
 
     def own_pairs(self) -> Sequence[Pair]:
         """Pairs to ask about in place of the experiment's. Its metrics count these alone, and no others count them."""

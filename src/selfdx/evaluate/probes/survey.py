@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from selfdx.core.errors import InputError, refuse_if
 from selfdx.core.records import FIRST_TURNS, MAIN_SET, Pair
+from selfdx.core.task import Task, default_task
 from selfdx.core.user_code import split_reference
 from selfdx.data.subset import limited
 from selfdx.evaluate.probes.layout import Layout
@@ -11,7 +12,10 @@ from selfdx.evaluate.probes.protocol import Exchange, Probe, Question
 
 
 class Survey:
-    def __init__(self, cases: Sequence[Pair], probes: Sequence[Probe], limit: int | None = None) -> None:
+    def __init__(
+        self, cases: Sequence[Pair], probes: Sequence[Probe], limit: int | None = None, task: Task | None = None
+    ) -> None:
+        self.task = task or default_task()
         self.layout = Layout.of_built_in_probes()
         self.questions: list[Question] = []
         # The pairs that are asked, each with every message that a probe has for it.
@@ -22,6 +26,7 @@ class Survey:
         self._limit = limit
         self._probes: list[tuple[Probe, set[str]]] = []
         for probe in probes:
+            probe._task = self.task
             self._add(probe)
 
     def follow_ups(self, exchange: Exchange) -> dict[str, str]:

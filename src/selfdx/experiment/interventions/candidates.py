@@ -22,7 +22,8 @@ class EvaluatedReply:
     window: str
     # It is by the metric of the verdict on that side.
     passed: bool
-    reason: str
+    # What the task wanted of the reply, whether it did that, and the judge's reason.
+    feedback: str
 
 
 @dataclass(frozen=True)

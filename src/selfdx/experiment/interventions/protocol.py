@@ -10,6 +10,7 @@ from selfdx.core.build import Build
 from selfdx.core.identity import Identity
 from selfdx.core.kinds import Kind
 from selfdx.core.records import Message
+from selfdx.core.task import Task
 from selfdx.train.launcher import Launch
 from selfdx.train.recipe import Recipe
 
@@ -48,6 +49,7 @@ class ArmContext:
     chat_template_kwargs: Mapping[str, Any]
     run_folder: Path
     # The remaining fields serve the built-in kinds, and are internal.
+    task: Task
     recipe: Recipe
     launch: Launch
     earlier_builds: Sequence[Build]

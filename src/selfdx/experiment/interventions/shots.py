@@ -19,11 +19,12 @@ class Shots(Intervention):
         return self.as_identity() | {name: settings.get(name) for name in DataSettings.model_fields}
 
     def variants(self, arm: ArmContext) -> list[Variant]:
-        examples = [example for example in build_examples(arm.recipe) if example["split"] == "train"]
+        examples = [example for example in build_examples(arm.recipe, arm.task) if example["split"] == "train"]
         if self.count > len(examples):
             raise InputError(f"arms.{arm.name}.shots: the training set has only {len(examples)} examples.")
         messages: list[Message] = []
         for example in examples[: self.count]:
             users_message = example["prompt"][-1]
             messages += [users_message, *example["completion"]]
-        return [Variant(messages=messages, learns_from=arm.recipe.pairs)]
+        # The experiment also checks every arm's messages for overlap, which covers examples from chats.
+        return [Variant(messages=messages, learns_from=None if arm.recipe.chats else arm.recipe.pairs)]
