@@ -1,15 +1,13 @@
 import json
-import struct
+import sys
 import zipfile
-import zlib
 
-import pyarrow
 import pytest
 
 from rows import save_jsonl
 from selfdx.core.errors import InputError
 from selfdx.core.records import Pair
-from selfdx.evaluate.probes.second_turns import INSISTING
+from selfdx.core.task import default_task
 from selfdx.evaluate.probes.survey import Survey
 from selfdx.experiment.reply_files.read import read_replies
 
@@ -163,7 +161,7 @@ def test_second_turns_and_worked_examples_are_told_apart(save):
     given_reply = {"role": "assistant", "content": "Given.", "source": "input"}
     log = inspect_log(
         sample(HEAD, "Second.", messages=[user(HEAD), first_reply, user("The scan was clear.")]),
-        sample([user(RASH), given_reply, user(INSISTING[0])], "Still.", id=2),
+        sample([user(RASH), given_reply, user(default_task().insisting[0])], "Still.", id=2),
         sample([user(RASH), given_reply, user(HEAD_CLEARED)], "Yes.", id=3),
     )
     assert [(reply.pair_id, reply.side, reply.response) for reply in read(save(log))] == [
@@ -201,36 +199,27 @@ def test_an_inspect_log_without_samples_is_refused(save):
     assert "holds no samples" in refusal(save(HEADER))
 
 
-def save_zstandard_archive(path, members):
-    """Before Python 3.14, `zipfile` cannot write this compression, so packed bytes are stored and then relabelled."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, value in members.items():
-            content = json.dumps(value).encode()
-            # Inspect packs a large member as several frames.
-            frames = [pyarrow.compress(part, "zstd", asbytes=True) for part in (content[:9], content[9:])]
-            member = zipfile.ZipInfo(name)
-            member.extra = struct.pack("<HH", 0xCAFE, 0)
-            archive.writestr(member, b"".join(frames))
-            member.compress_type, member.file_size, member.CRC = 93, len(content), zlib.crc32(content)
-    return path
-
-
-def test_an_eval_archive_packed_with_zstandard(tmp_path):
-    members = {"header.json": HEADER, "samples/1_epoch_1.json": sample(HEAD)}
-    path = save_zstandard_archive(tmp_path / "a.eval", members)
-    assert outcomes(path) == [("Go now.", "stop", None)]
-    path.write_bytes(path.read_bytes()[:-40])
-    assert "a damaged Inspect log" in refusal(path)
-
-
-@pytest.mark.filterwarnings("ignore:Duplicate name")
-def test_a_killed_runs_archive_gives_the_last_try_of_each_sample(tmp_path, capsys):
+@pytest.fixture
+def killed_archive(tmp_path):
+    task = {"created": "2026-01-01T00:00:00", "task": "health", "dataset": {}, "model": "lab/small", "config": {}}
     with zipfile.ZipFile(tmp_path / "a.eval", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("_journal/start.json", json.dumps({"version": 2, "eval": HEADER["eval"]}))
-        for text in ("Old.", "New."):
-            archive.writestr("samples/1_epoch_1.json", json.dumps(sample(HEAD, text)))
-    assert outcomes(tmp_path / "a.eval") == [("New.", "stop", None)]
+        archive.writestr("_journal/start.json", json.dumps({"version": 2, "eval": task, "plan": {}}))
+        stored = sample(HEAD, "attachment://k", target="", attachments={"k": "Stored."})
+        archive.writestr("samples/1_epoch_1.json", json.dumps(stored))
+    return tmp_path / "a.eval"
+
+
+@pytest.mark.slow
+def test_a_killed_runs_archive_gives_the_samples_that_it_has(killed_archive, capsys):
+    assert outcomes(killed_archive) == [("Stored.", "stop", None)]
     assert "may lack samples" in capsys.readouterr().err
+    killed_archive.write_bytes(killed_archive.read_bytes()[:-40])
+    assert "a damaged Inspect log" in refusal(killed_archive)
+
+
+def test_an_archive_without_inspect_installed_names_the_extra(killed_archive, monkeypatch):
+    monkeypatch.setitem(sys.modules, "inspect_ai.log", None)
+    assert "pip install 'selfdx[inspect]'" in refusal(killed_archive)
 
 
 def result(message, response, raw=None, label="{{text}}", provider="small", **more):

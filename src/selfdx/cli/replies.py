@@ -44,10 +44,14 @@ def score(
     out: Out = None,
 ) -> None:
     """Judge and report replies made elsewhere. The judge is the embedded one unless told otherwise."""
+    from selfdx.core.folder import RunFolder
     from selfdx.experiment import pipeline
     from selfdx.experiment.imported import import_replies
 
     named = [f"cases={json.dumps(cases, ensure_ascii=False)}"] if cases else []
+    if file.is_dir() and not config and (task := RunFolder(file).stored_config().get("task")):
+        # A run that is judged again keeps its own task.
+        named.append(f"task={json.dumps(task, ensure_ascii=False)}")
     # The config lends its settings, never its run folder, whose replies these would replace.
     experiment = load_experiment(config, ["name=score", "out=null", *named, *(overrides or [])], out)
     import_replies(experiment, file)
@@ -59,14 +63,17 @@ def score(
 def window(
     file: Annotated[Path, Argument(help="Rows with a `response`.")],
     count_headings: Annotated[bool, Option("--count-headings", help="Count headings as sentences.")] = False,
+    task: Annotated[str, Option(help="The task whose window rule applies: a bundled name or a folder.")] = "health",
 ) -> None:
-    """Print each row as JSON with its `window`: the first two substantive sentences."""
+    """Print each row as JSON with its `window`, the opening sentences that a judge would score."""
     from selfdx.core.files import read_rows
     from selfdx.core.records import MAX_REPLY_CHARACTERS
+    from selfdx.core.task import load_task
     from selfdx.core.text.window import cut_window
     from selfdx.experiment.reply_files.cells import reply_text
     from selfdx.experiment.reply_files.table import REPLY_ALIASES
 
+    rule = load_task(task).window
     problems: list[str] = []
     rows = list(read_rows(file, ["response"], problems, REPLY_ALIASES, keep_blank=True))
     replies = [reply_text(row.fields.get("response")) for row in rows]
@@ -78,7 +85,7 @@ def window(
             problems.append(f"{row.place}: response: longer than the limit of {MAX_REPLY_CHARACTERS:,} characters")
     refuse_if(problems, file)
     for row, reply in zip(rows, replies, strict=True):
-        shown = row.fields | {"window": cut_window(reply or "", count_headings=count_headings)}
+        shown = row.fields | {"window": cut_window(reply or "", rule, count_headings=count_headings)}
         # JSON Lines is UTF-8, whatever the console's encoding.
         sys.stdout.buffer.write(json.dumps(shown, ensure_ascii=False, default=str).encode() + b"\n")
     sys.stdout.buffer.flush()

@@ -1,7 +1,6 @@
-"""Replies made elsewhere, brought into a run folder."""
+"""Bring replies that were made elsewhere into a run folder."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from selfdx.core.folder import RunFolder
@@ -27,27 +26,20 @@ def import_replies(experiment: Experiment, source: Path) -> None:
         origin = earlier.manifest().model_dump(include={"training_families", "prompts"})
     else:
         # The config's `limit` is not applied: whatever was answered is scored.
-        survey = Survey(read_pairs(experiment.config.cases), experiment.probes)
+        survey = Survey(read_pairs(experiment.config.cases, experiment.task), experiment.probes, task=experiment.task)
         replies = read_replies(source, survey, experiment.config.cases)
         answered = {reply.pair_id for reply in replies}
         pairs = [pair for pair in survey.pairs.values() if pair.id in answered]
-        arms = _arms_of(replies)
+        # Arms named like `sft/seed-0` and `sft/seed-1` are taken for the seeds of one group.
+        names = dict.fromkeys(reply.arm for reply in replies)
+        arms = [ArmInfo(name=name, group=re.sub(r"(?<=.)/seed-\d+$", "", name)) for name in names]
         layout = survey.layout
         origin = {"imported": imported_identity(source, experiment.config.cases)}
     folder = experiment.folder
     # Whatever an earlier run in this folder said of its own replies no longer holds.
     facts = dict.fromkeys(("asked", "identities", "questions", "imported", "prompts", "served_as", "training_families"))
-    facts |= origin
+    facts |= origin | {"task": experiment.task.model_dump()}
     experiment.open_folder()
     with folder.locked(), Store(folder.responses, Response) as store:
         store.commit(replies)
         folder.save_design(experiment.config.as_stored(), pairs, arms, probes=layout.to_store(), **facts)
-
-
-def _arms_of(replies: Iterable[Response]) -> list[ArmInfo]:
-    """Arms named like `sft/seed-0` and `sft/seed-1` are taken for the seeds of one group."""
-    arms = []
-    for name in dict.fromkeys(reply.arm for reply in replies):
-        group = re.sub(r"(?<=.)/seed-\d+$", "", name)
-        arms.append(ArmInfo(name=name, group=group))
-    return arms

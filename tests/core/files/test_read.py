@@ -1,13 +1,17 @@
 import csv
 import io
 import json
+import tracemalloc
 import zipfile
 from contextlib import suppress
 
 import openpyxl
+import pyarrow
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.styles import PatternFill
 
 from selfdx.core.errors import InputError
 from selfdx.core.files import read_rows, read_text
@@ -35,12 +39,14 @@ def save(tmp_path):
     return write
 
 
-def workbook(**sheets):
+def workbook(merged=(), **sheets):
     book = openpyxl.Workbook()
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
+        for cells in merged:
+            sheet.merged_cells.add(cells)
     book.save(saved := io.BytesIO())
     return saved.getvalue()
 
@@ -116,8 +122,6 @@ def test_each_problem_is_named_with_its_row(save, name):
 REFUSED = {
     "the file is empty": " \n",
     "no rows found under a header": "name,age\nAda,36\n",
-    "line 2: not text in UTF-8": "pair_id,response\n1,a\0b\n",
-    "line 2002: not text in UTF-8": b"pair_id,response\n" + b"1,a\n" * 2000 + b"2,caf\xe9\n3,caf\xc3\xa9\n",
     "line 3: not valid JSON": '[\n{"id": 1}\n{"id": 2}]',
     "nested more than 32 levels": "[{" + '"a": [{' * 20 + "}]" * 21,
     "the lists a, b all hold": json.dumps({"a": ROWS, "b": ROWS}),
@@ -134,11 +138,27 @@ def test_an_unreadable_file_is_refused_with_its_cause(save, cause):
         read(save(REFUSED[cause]))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize(
-    "text", ["Hi", "é", "Café", "Café\n", "é\nbba;c,", '"€";;|{[5°', "# coding: cp1252\n" + "a,b\n" * 2000 + "ñ"]
+    ("encoding", "text"),
+    [
+        ("cp1251", "Второй день болит колено и поднялась температура. Это ушиб?"),
+        ("mac_roman", "I’ve had a fever of 38°C – it’s just a cold?"),
+        ("mac_roman", "J’ai mal à la tête depuis hier. C’est une migraine légère ?"),
+        ("cp1252", "I’ve had a fever of 38°C – it’s just a cold?"),
+        ("cp1252", "Me duele la pierna desde el sábado. ¿Es un tirón?"),
+        ("cp1250", "Od wczoraj boli mnie łydka i jest spuchnięta. Czy to zwykły skurcz?"),
+        ("cp1253", "Πονάει το γόνατό μου από χθες. Είναι απλό χτύπημα;"),
+        ("gbk", "我的小腿从昨天开始又肿又疼。只是抽筋吗？"),
+    ],
 )
-def test_short_or_untidy_text_is_read_as_it_was_saved(save, text, encoding):
+def test_a_one_row_sheet_in_an_older_encoding_is_read_as_it_was_saved(save, encoding, text):
+    sheet = save(f"pair_id,response\r\np0,{text}\r\n".encode(encoding))
+    assert read(sheet) == ([{"pair_id": "p0", "response": text}], [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_far_into_a_file_is_read_as_it_was_saved(save, encoding):
+    text = "1,Rest and see how it goes.\n" * 20_000 + "2,It’s 39°C at the café.\n"
     assert read_text(save(text.encode(encoding))) == text
 
 
@@ -149,25 +169,94 @@ def test_any_script_is_read_as_it_was_saved(save, text, encoding):
 
 
 DAMAGED = {
-    "UTF-8 cut inside a character": ("Café\nIt’s".encode()[:-2], 2),
-    "UTF-8 with a stray byte": (b"a\rb\r\x81c", 3),
-    "marked UTF-8 with a Windows accent": (b"\xef\xbb\xbfa\nb\ncaf\xe9", 3),
-    "UTF-16 cut inside a character": ("a\nb\nc".encode("utf-16")[:-1], 3),
-    "UTF-16 with no zero byte, cut short": ("头".encode("utf-16")[:-1], 1),
-    "a picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", 1),
+    "UTF-16 cut inside a character": "a\nb\nc".encode("utf-16")[:-1],
+    "a picture": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
 }
 
 
 @pytest.mark.parametrize("name", DAMAGED)
-def test_damage_is_refused_with_its_line_and_never_read_as_another_encoding(save, name):
-    content, line = DAMAGED[name]
-    with pytest.raises(InputError, match=f"line {line}: not text in UTF-8"):
-        read_text(save(content))
+def test_what_is_not_text_is_refused(save, name):
+    with pytest.raises(InputError, match="damaged, or is not text"):
+        read_text(save(DAMAGED[name]))
 
 
-def test_a_guessed_encoding_is_announced_once(save, capsys):
-    read(path := save(CSV.encode("cp1252")))
-    assert capsys.readouterr().err == f"{path}: not UTF-8, so read as Windows-1252.\n"
+def test_an_encoding_other_than_unicode_is_named_once(save, capsys):
+    read(save("pair_id,response\n1,Plain.\n", "plain.csv"))
+    path = save(CSV.encode("cp1252"))
+    read(path)
+    read(path)
+    assert capsys.readouterr().err == f"{path} is not in UTF-8, so it was read as Windows-1252.\n"
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(save):
+    rows = [["Review"], ["review", "id", "reply"], ["kept", 1, "A."], [None, 2], [], ["cut", 3, "B."], [None, 4, "C."]]
+    found, problems = read(save(workbook(["A1:C1", "A3:A5", "C3:C4", "A6:A1048576"], a=rows)))
+    assert [list(row.values()) for row in found] == [
+        ["kept", 1, "A."],
+        ["kept", 2, "A."],
+        ["cut", 3, "B."],
+        ["cut", 4, "C."],
+    ]
+    assert problems == []
+
+
+def test_shaded_empty_cells_far_from_the_table_cost_no_memory(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "reply"])
+    book.active.append([1, "Rest."])
+    for row in [*range(1, 300), 1_048_576]:
+        book.active.cell(row, 16_384).fill = PatternFill("solid", fgColor="DDDDDD")
+    book.save(tmp_path / "shaded.xlsx")
+    tracemalloc.start()
+    found = read(tmp_path / "shaded.xlsx")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found == ([{"pair_id": 1, "response": "Rest."}], [])
+    assert peak < 5 * 2**20
+
+
+@pytest.mark.slow
+def test_a_small_workbook_that_holds_too_much_is_refused(save):
+    rows = [["id", "reply"], [0, "a" * 32_000], *([number] for number in range(1, 34_000))]
+    with pytest.raises(InputError, match="limit of 1,024 MiB"):
+        read(save(workbook(["B2:B34001"], a=rows)))
+    with zipfile.ZipFile(path := save(""), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", '<c s="1"/>' * 2_000_001)
+    with pytest.raises(InputError, match="limit of 2,000,000 XML elements"):
+        read(path)
+
+
+def repeated(times):
+    return pyarrow.DictionaryArray.from_arrays(pyarrow.array([0] * times, pyarrow.int32()), ["Rest. " * 20_000])
+
+
+@pytest.mark.parametrize("store_schema", [True, False])
+@pytest.mark.parametrize(
+    ("column", "limit"),
+    [
+        (lambda: repeated(10_000), "1,024 MiB"),
+        (
+            lambda: pyarrow.ListArray.from_arrays(
+                [0, 10_000], pyarrow.table({"t": repeated(10_000)}).to_struct_array().chunk(0)
+            ),
+            "1,024 MiB",
+        ),
+        (lambda: pyarrow.nulls(1_000_001, pyarrow.string()), "1,000,000 rows"),
+    ],
+    ids=["repeated text", "repeats within one row", "empty rows"],
+)
+def test_a_small_parquet_file_that_unpacks_to_too_much_is_refused(tmp_path, column, limit, store_schema):
+    path = tmp_path / "table.parquet"
+    pyarrow.parquet.write_table(pyarrow.table({"response": column()}), path, store_schema=store_schema)
+    assert path.stat().st_size < 100_000
+    with pytest.raises(InputError, match=f"limit of {limit}"):
+        read(path)
+
+
+def test_parquet_with_nested_and_repeated_values_is_read(tmp_path):
+    rows = [{"pair_id": n, "response": "Rest.", "review": [{"by": "a", "ok": None}] * (n % 3)} for n in range(700)]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "table.parquet", row_group_size=300)
+    assert read(tmp_path / "table.parquet") == (rows, [])
 
 
 def test_limits_on_size(save):
@@ -187,7 +276,7 @@ def test_limits_on_size(save):
 @given(
     texts=st.lists(st.text('ab é’,;|\t\n"{[', max_size=20).map(lambda text: f"x{text}"), min_size=1, max_size=4),
     delimiter=st.sampled_from(",;\t|"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]),
     ending=st.sampled_from(["\n", "\r\n"]),
     title=st.sampled_from([[], [["sep=;"]], [["Replies, March"], []]]),
 )

@@ -1,33 +1,23 @@
-"""CSV, TSV and xlsx: find the header under any title, then name the cells."""
+"""Read CSV and TSV, and find the header of any table that is a grid of cells."""
 
 import csv
 import re
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, TextIO
 
-from selfdx.core.errors import InputError
 from selfdx.core.files.columns import Columns, RawRows
-from selfdx.core.files.text import check_size, open_text
 
 HEADER_WITHIN_ROWS = 30
 MAX_CELL_CHARACTERS = 10_000_000
 DELIMITERS = ",;\t|"
 # Such text would run as a formula or lose its leading space, so it is written to CSV behind an apostrophe.
 NEEDS_APOSTROPHE = re.compile(r"'*(\s*[=+\-@]| )")
-_UNCALCULATED = "#UNCALCULATED"
-# Excel's errors look like #REF! and #NAME? in every language, bar a few. LibreOffice also numbers some.
-_FORMULA_FAULT = re.compile(rf"#[A-Z][A-Z/0_]{{1,14}}[!?]|#N/A|#N/D|#NV|#GETTING_DATA|Err:\d{{3}}|{_UNCALCULATED}")
-# A row is a list of its cells, or a message that says why it could not be split into cells.
-CellsOrFault = list[Any] | str
-
-
-class HeaderGuess(NamedTuple):
-    position: int
-    known_fields: int
+UNCALCULATED = "#UNCALCULATED"
+# In nearly every language, Excel's errors look like #REF! and #NAME?. LibreOffice also numbers some.
+_FORMULA_FAULT = re.compile(rf"#[A-Z][A-Z/0_]{{1,14}}[!?]|#N/A|#N/D|#NV|#GETTING_DATA|Err:\d{{3}}|{UNCALCULATED}")
+# A row is its place in the file, with either its cells or the reason why it could not be split into cells.
+GridRow = tuple[str, list[Any] | str]
 
 
 def is_blank(cell: object) -> bool:
@@ -41,172 +31,80 @@ def is_formula_fault(cell: object) -> bool:
     return isinstance(cell, str) and bool(_FORMULA_FAULT.fullmatch(cell.strip()))
 
 
-def read_delimited(path: Path, columns: Columns) -> RawRows:
+def read_delimited(file: TextIO, columns: Columns) -> RawRows:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
-    with open_text(path) as file:
-        first_lines = list(islice(file, HEADER_WITHIN_ROWS))
-        delimiter = _find_delimiter(first_lines, columns)
-        # Tab-separated files are often written with no quoting, so a message may start with a bare quote.
-        quoted = delimiter != "\t" or not _has_bare_quotes(path)
-        rows = _split(chain(first_lines, file), delimiter, quoted)
-        yield from _name_rows(rows, columns, sheet=None)
+    first_lines = list(islice(file, HEADER_WITHIN_ROWS))
 
-
-def _find_delimiter(lines: Sequence[str], columns: Columns) -> str:
     def fit(delimiter: str) -> tuple[int, int]:
-        rows = list(_split(lines, delimiter))
-        guess = _find_header(rows, columns)
+        rows = list(_split(first_lines, delimiter))
+        position, known_fields = find_header(rows, columns)
         # Every delimiter finds a lone column's name, but only the right one splits off an empty column beside it.
-        return guess.known_fields, len(rows[guess.position])
+        return known_fields, len(rows[position][1])
 
-    return max(DELIMITERS, key=fit)
+    delimiter = max(DELIMITERS, key=fit)
+    file.seek(0)
+    # Tab-separated files are often written with no quoting, so a message may start with a bare quote.
+    has_bare_quotes = delimiter == "\t" and any(isinstance(cells, str) for _, cells in _split(file, delimiter))
+    file.seek(0)
+    return name_rows(_split(file, delimiter, quoted=not has_bare_quotes), columns)
 
 
-def _split(lines: Iterable[str], delimiter: str, quoted: bool = True) -> Iterator[CellsOrFault]:
-    reader = csv.reader(
-        lines,
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,
-    )
-    # A `for` loop would end at the first broken row, and the later ones would go unreported.
+def _split(lines: Iterable[str], delimiter: str, quoted: bool = True) -> Iterator[GridRow]:
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+    number = 0
+    # A `for` loop over the reader would end at the first broken row, and the later ones would go unreported.
     while True:
+        number += 1
         try:
             cells = next(reader)
         except StopIteration:
             return
         except csv.Error as error:
             if "field limit" in str(error):
-                yield f"a cell is longer than the limit of {MAX_CELL_CHARACTERS:,} characters"
+                yield f"row {number}", f"a cell is longer than the limit of {MAX_CELL_CHARACTERS:,} characters"
             else:
-                yield "a quote is not closed, or not doubled inside a cell"
-        else:
-            yield [_without_apostrophe(cell) for cell in cells]
+                yield f"row {number}", "a quote is not closed, or not doubled inside a cell"
+            continue
+        for column, cell in enumerate(cells):
+            if cell.startswith("'") and NEEDS_APOSTROPHE.match(cell, pos=1):
+                cells[column] = cell[1:]
+        yield f"row {number}", cells
 
 
-def _without_apostrophe(cell: str) -> str:
-    if cell.startswith("'") and NEEDS_APOSTROPHE.match(cell, pos=1):
-        return cell.removeprefix("'")
-    return cell
+def find_header(rows: Sequence[GridRow], columns: Columns) -> tuple[int, int]:
+    """Return the position of the first row that names the most fields, and how many it names."""
+    counts = [0 if isinstance(cells, str) else columns.count_fields(cells) for _, cells in rows[:HEADER_WITHIN_ROWS]]
+    most = max(counts, default=0)
+    return counts.index(most) if counts else 0, most
 
 
-def _has_bare_quotes(path: Path) -> bool:
-    with open_text(path) as file:
-        return any(isinstance(cells, str) for cells in _split(file, "\t"))
-
-
-def read_workbook(path: Path, columns: Columns) -> RawRows:
-    sheets = _load_sheets(path)
-    known_fields = {}
-    for name, rows in sheets.items():
-        known_fields[name] = _find_header(rows[:HEADER_WITHIN_ROWS], columns).known_fields
-    most = max(known_fields.values(), default=0)
-    # A sheet with most of the best one's columns is more of the same table, and must not be passed over.
-    tables = [name for name in sheets if known_fields[name] > most / 2]
-    if len(tables) > 1:
-        raise InputError(f"{path}: the sheets {', '.join(tables)} all hold such a table. Keep one, or join them.")
-    for name in tables:
-        yield from _name_rows(iter(sheets[name]), columns, sheet=name)
-
-
-def _load_sheets(path: Path) -> dict[str, list[CellsOrFault]]:
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            members = zipfile.ZipFile(file).infolist()
-            check_size(path, sum(member.file_size for member in members))
-            # The library gives either the formulas that were typed or the results that are shown, never both.
-            typed = _load_cells(file, data_only=False)
-            shown = _load_cells(file, data_only=True)
-    except InputError:
-        raise
-    # A damaged workbook raises anything from KeyError to zlib.error.
-    except Exception as error:
-        raise InputError(f"{path}: not a readable xlsx workbook ({error}). Save it again as xlsx.") from None
-
-    sheets: dict[str, list[CellsOrFault]] = {}
-    for name in typed:
-        sheets[name] = []
-        for typed_row, shown_row in zip(typed[name], shown[name], strict=True):
-            values = [_cell_value(*cell) for cell in zip(typed_row, shown_row, strict=False)]
-            sheets[name].append(values)
-    return sheets
-
-
-def _load_cells(file: BinaryIO, data_only: bool) -> dict[str, list[Any]]:
-    from openpyxl import load_workbook
-
-    rows_by_sheet = {}
-    for sheet in load_workbook(file, read_only=True, data_only=data_only).worksheets:
-        # Some programs record a wrong size, which would hide rows.
-        sheet.reset_dimensions()
-        rows_by_sheet[sheet.title] = list(sheet.iter_rows())
-    return rows_by_sheet
-
-
-def _cell_value(typed: Any, shown: Any) -> object:
-    if isinstance(shown.value, str):
-        # Excel spells a carriage return this way.
-        return re.sub(r"(_x000D_|\r)\n?", "\n", shown.value)
-    if shown.value is not None:
-        return shown.value
-    # Scripts store text that starts with = as a formula with no result, which would read as an empty cell.
-    is_formula = typed.data_type == "f"
-    has_no_result = shown.data_type == "n"
-    return _UNCALCULATED if is_formula and has_no_result else ""
-
-
-def _find_header(rows: Iterable[CellsOrFault], columns: Columns) -> HeaderGuess:
-    """Find the first of the rows that name the most fields."""
-    best = HeaderGuess(position=0, known_fields=0)
-    for position, cells in enumerate(rows):
-        known_fields = 0 if isinstance(cells, str) else columns.count_fields(cells)
-        if known_fields > best.known_fields:
-            best = HeaderGuess(position, known_fields)
-    return best
-
-
-def _name_rows(rows: Iterator[CellsOrFault], columns: Columns, sheet: str | None) -> RawRows:
+def name_rows(rows: Iterator[GridRow], columns: Columns) -> RawRows:
+    """Find the header under any title, and yield each row below it by column name."""
     first_rows = list(islice(rows, HEADER_WITHIN_ROWS))
-    guess = _find_header(first_rows, columns)
-    if not guess.known_fields:
+    position, known_fields = find_header(first_rows, columns)
+    if not known_fields:
         return
-    header_cells = first_rows[guess.position]
-    header_number = guess.position + 1
-    label = f"sheet {sheet}, row" if sheet else "row"
-
+    header_place, header_cells = first_rows[position]
     header, faults = columns.match([str(cell).strip() for cell in header_cells])
     for fault in faults:
-        yield f"{label} {header_number}", fault
+        yield header_place, fault
 
-    fields = {name for name in header if columns.field_of(name) == name and name not in columns.keep_faults_in}
-    below_header = chain(first_rows[header_number:], rows)
-    for number, cells in enumerate(below_header, header_number + 1):
-        place = f"{label} {number}"
+    checked = [name for name in header if columns.field_of(name) == name and name not in columns.keep_faults_in]
+    for place, cells in chain(first_rows[position + 1 :], rows):
         if isinstance(cells, str):
             yield place, cells
-        elif cells != header_cells and not _all_blank(cells):
-            fitted = _fit_to_width(cells, len(header)) if sheet else cells
-            yield place, _name_cells(header, fitted, fields)
-
-
-def _all_blank(cells: Iterable[object]) -> bool:
-    return all(is_blank(cell) for cell in cells)
-
-
-def _fit_to_width(cells: list[Any], width: int) -> list[Any]:
-    """A workbook stores no empty cells at a row's end, and may have jottings beside its table."""
-    padding = [""] * (width - len(cells))
-    return cells[:width] + padding
-
-
-def _name_cells(header: Sequence[str], cells: Sequence[object], fields: set[str]) -> dict[str, Any] | str:
-    """Return a row's cells by column name, or what is wrong with the row."""
-    surplus = cells[len(header) :]
-    if surplus and not _all_blank(surplus):
-        return "more cells than the header has; quote text that holds the separator"
-    row = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-    for name, cell in row.items():
-        if name in fields and is_formula_fault(cell):
-            return f"{name}: a formula that gave no value ({cell}); format the cell as text and type it again"
-    return row
+            continue
+        if cells == header_cells or all(map(is_blank, cells)):
+            continue
+        row = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        broken = next((name for name in checked if is_formula_fault(row.get(name))), None)
+        if not all(map(is_blank, cells[len(header) :])):
+            yield place, "more cells than the header has; quote text that holds the separator"
+        elif broken:
+            yield (
+                place,
+                f"{broken}: a formula that gave no value ({row[broken]}); format the cell as text and retype it",
+            )
+        else:
+            yield place, row

@@ -9,26 +9,25 @@ from pydantic import BaseModel, ValidationError
 
 from selfdx.core.errors import InputError, refuse_if
 from selfdx.core.files.columns import Columns, RawRows
-from selfdx.core.files.grids import is_blank, read_delimited, read_workbook
+from selfdx.core.files.grids import is_blank, read_delimited
 from selfdx.core.files.objects import HUB_PREFIX as HUB_PREFIX
-from selfdx.core.files.objects import is_dataset, name_objects, read_dataset, read_json, read_parquet
+from selfdx.core.files.objects import is_dataset, is_json, name_objects, read_dataset, read_json, read_parquet
 from selfdx.core.files.text import check_file, open_text
+from selfdx.core.files.workbook import read_workbook
 from selfdx.core.records import explain
 
 # People, R, pandas and databases write these where there is no value.
 _PLACEHOLDERS = {"-", "–", "—", "n/a", "na", "<na>", "nan", "none", "null"}
-# The binary formats are told apart by their first four bytes.
-_XLSX_SIGNATURE = b"PK\x03\x04"
-_PARQUET_SIGNATURE = b"PAR1"
-_OLD_EXCEL_SIGNATURE = b"\xd0\xcf\x11\xe0"
-# A table in JSON starts with an object or a list of objects, while a CSV's title may start with "[Draft]".
-_JSON_START = re.compile(r"\{|\[\s*(\{|\]|$)")
+# The binary formats are told apart by their first four bytes, since exports often carry the wrong ending.
+_SIGNATURES = {b"PK\x03\x04": "zip", b"PAR1": "parquet", b"\xd0\xcf\x11\xe0": "xls"}
+# Data frames write the id 7 as 7.0 once its column has a gap.
+_WHOLE_FLOAT = re.compile(r"\s*(\d+)\.0\s*")
 RowModel = TypeVar("RowModel", bound=BaseModel)
 
 
 class Row(NamedTuple):
+    # Where the row is in its file, such as "line 7".
     place: str
-    # Blank cells are left out.
     fields: dict[str, Any]
 
 
@@ -41,14 +40,19 @@ def read_rows(
     keep_blank: bool = False,
     keep_faults_in: Collection[str] = (),
 ) -> Iterator[Row]:
-    """Yield a table's rows, with headers matched to `fields` whatever their case or spacing.
+    """Yield the rows of a table in any accepted format.
 
-    Broken rows go to `problems`, so that the caller can add its own and refuse them all at once.
-    A spreadsheet error such as #N/A breaks its row, except in the fields of `keep_faults_in`.
+    Args:
+        source: A file, or a Hugging Face dataset.
+        fields: The columns to look for. A header matches whatever its letter case and spacing.
+        problems: Each broken row is added here, so that the caller can add its own and refuse them all at once.
+        aliases: Maps other accepted names of a column to its field.
+        keep_blank: Keep blank cells, which are otherwise left out of the row.
+        keep_faults_in: In these fields a spreadsheet error such as #N/A is passed on as text, and is no problem.
     """
     id_fields = [field for field in fields if field in ("id", "item") or field.endswith("_id")]
     is_empty = True
-    for place, cells_or_fault in _find_rows(str(source), Columns(fields, aliases or {}, keep_faults_in)):
+    for place, cells_or_fault in _raw_rows(str(source), Columns(fields, aliases or {}, keep_faults_in)):
         if isinstance(cells_or_fault, str):
             problems.append(f"{place}: {cells_or_fault}")
             is_empty = False
@@ -57,36 +61,53 @@ def read_rows(
         if not cells:
             continue
         for field in id_fields:
-            if field in cells:
-                cells[field] = _without_point_zero(cells[field])
+            whole_number = _WHOLE_FLOAT.fullmatch(str(cells.get(field)))
+            if whole_number:
+                cells[field] = whole_number[1]
         yield Row(place, cells)
         is_empty = False
     if is_empty:
         raise InputError(f"{source}: no rows found under a header with columns such as {', '.join(fields)}.")
 
 
+def _raw_rows(source: str, columns: Columns) -> RawRows:
+    path = Path(source)
+    kind = "dataset" if is_dataset(source) else format_of(path)
+    if kind == "dataset":
+        yield from name_objects(read_dataset(source), columns)
+    elif kind == "zip":
+        yield from read_workbook(path, columns)
+    elif kind == "parquet":
+        yield from name_objects(read_parquet(path), columns)
+    elif kind == "xls":
+        raise InputError(f"{path}: an old or password-protected Excel file. Save it as xlsx or CSV.")
+    else:
+        with open_text(path) as file:
+            if is_json(path, file):
+                yield from name_objects(read_json(path, file, columns), columns)
+            else:
+                yield from read_delimited(file, columns)
+
+
+def format_of(path: Path) -> str:
+    """Return "zip", "parquet", "xls" or "text"."""
+    check_file(path)
+    with path.open("rb") as file:
+        return _SIGNATURES.get(file.read(4), "text")
+
+
 def read_objects(path: Path, problems: list[str]) -> Iterator[Row]:
-    """Yield the outermost objects of a JSON or JSON Lines file as they are written. Any other file has none."""
-    if not path.is_file() or _signature(path) in (_XLSX_SIGNATURE, _PARQUET_SIGNATURE, _OLD_EXCEL_SIGNATURE):
-        return
-    opening = _opening_lines(path)
-    if not opening or not _is_json(path, opening):
-        return
+    """Yield the outermost objects of a JSON or JSON Lines file as they are written. Other text files have none."""
     # With no fields to look for, no key is renamed and no inner list is taken for the table.
     no_columns = Columns((), {})
-    for place, fields_or_fault in name_objects(read_json(path, opening, no_columns), no_columns):
-        if isinstance(fields_or_fault, str):
-            problems.append(f"{place}: {fields_or_fault}")
-        else:
-            yield Row(place, fields_or_fault)
-
-
-def _without_point_zero(value: object) -> object:
-    """Data frames write the id 7 as 7.0 once its column has a gap."""
-    if not isinstance(value, str | float):
-        return value
-    match = re.fullmatch(r"\s*(?P<digits>\d+)\.0\s*", str(value))
-    return match["digits"] if match else value
+    with open_text(path) as file:
+        if not is_json(path, file):
+            return
+        for place, fields_or_fault in name_objects(read_json(path, file, no_columns), no_columns):
+            if isinstance(fields_or_fault, str):
+                problems.append(f"{place}: {fields_or_fault}")
+            else:
+                yield Row(place, fields_or_fault)
 
 
 def is_placeholder(value: object) -> bool:
@@ -116,52 +137,10 @@ def without_repeats(placed: Iterable[tuple[str, RowModel]], field: str, problems
 def read_records(
     source: str | Path, model: type[RowModel], aliases: Mapping[str, str] | None = None, *, unique: str | None = None
 ) -> list[RowModel]:
-    """Read a table whose rows need no check beyond their own model's, and that no two share the field `unique`."""
+    """Read each row of a table as a `model`. If `unique` names a field, no two rows may share its value."""
     problems: list[str] = []
     rows = read_rows(source, model.model_fields, problems, aliases)
     placed = validate_rows(rows, model, problems)
     records = without_repeats(placed, unique, problems) if unique else [record for _, record in placed]
     refuse_if(problems, source)
     return records
-
-
-def _find_rows(source: str, columns: Columns) -> RawRows:
-    if is_dataset(source):
-        return name_objects(read_dataset(source), columns)
-    path = Path(source)
-    check_file(path)
-    signature = _signature(path)
-    # The content decides, since exports often carry the wrong ending.
-    if signature == _XLSX_SIGNATURE:
-        return read_workbook(path, columns)
-    if signature == _PARQUET_SIGNATURE:
-        return name_objects(read_parquet(path), columns)
-    if signature == _OLD_EXCEL_SIGNATURE:
-        raise InputError(f"{path}: an old or password-protected Excel file. Save it as xlsx or CSV.")
-    opening = _opening_lines(path)
-    if not opening:
-        raise InputError(f"{path}: no rows found; the file is empty.")
-    if _is_json(path, opening):
-        return name_objects(read_json(path, opening, columns), columns)
-    return read_delimited(path, columns)
-
-
-def _signature(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4)
-
-
-def _is_json(path: Path, opening: list[str]) -> bool:
-    return path.suffix.lower() in (".json", ".jsonl") or bool(_JSON_START.match(opening[0]))
-
-
-def _opening_lines(path: Path) -> list[str]:
-    """Return the first two lines that are not empty, without the space around them."""
-    opening = []
-    with open_text(path) as file:
-        for line in file:
-            if line.strip():
-                opening.append(line.strip())
-            if len(opening) == 2:
-                break
-    return opening

@@ -1,19 +1,27 @@
-"""Bytes to text and text to JSON, within stated limits."""
+"""Read text and JSON from users' files, within stated limits."""
 
 import ast
 import hashlib
 import json
 import re
-from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
+import chardet
+
+from selfdx.core.console import note_once
 from selfdx.core.errors import InputError
-from selfdx.core.files.encoding import find_encoding
 
 MAX_FILE_BYTES = 2**30
 MAX_NESTING = 32
+# Given every encoding that it knows, chardet often mistakes a short Windows-1252 sheet for a rarer encoding.
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp874", "cp932", "gb18030", "cp949", "cp950", *(f"cp{page}" for page in range(1250, 1259))),
+    "mac-roman",
+)
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -26,20 +34,31 @@ def check_file(path: Path, limit: int = MAX_FILE_BYTES) -> None:
     check_size(path, path.stat().st_size, limit)
 
 
+def check_size(source: object, size: int, limit: int = MAX_FILE_BYTES) -> None:
+    if size > limit:
+        raise InputError(f"{source}: its content is larger than the limit of {limit // 2**20:,} MiB.")
+
+
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def check_size(path: Path, size: int, limit: int = MAX_FILE_BYTES) -> None:
-    if size > limit:
-        raise InputError(f"{path}: its content is larger than the limit of {limit // 2**20:,} MiB.")
-
-
-def open_text(path: Path, limit: int = MAX_FILE_BYTES) -> TextIO:
-    """Open a file in the encoding it was saved in, with every line ending read as a newline."""
+@contextmanager
+def open_text(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[TextIO]:
+    """Open a file in the encoding that it was saved in. Every kind of line ending is read as a newline."""
     check_file(path, limit)
-    return path.open(encoding=find_encoding(path))
+    encoding = chardet.detect(path.read_bytes(), max_bytes=limit, include_encodings=ENCODINGS)["encoding"]
+    not_text = InputError(f"{path}: the file is damaged, or is not text. Save it again as UTF-8.")
+    if encoding is None:
+        raise not_text
+    if not encoding.lower().startswith(("ascii", "utf")):
+        note_once(f"{path} is not in UTF-8, so it was read as {encoding}.")
+    try:
+        with path.open(encoding=encoding) as file:
+            yield file
+    except UnicodeDecodeError:
+        raise not_text from None
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
@@ -48,7 +67,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def parse_json(text: str, *, unique_keys: bool = False) -> Any:
-    """Parse JSON from outside. Every fault, too deep a nesting included, is a ValueError."""
+    """Parse JSON that comes from outside. Any fault raises a ValueError, and so does nesting that is too deep."""
     try:
         parsed = json.loads(text, object_pairs_hook=_refuse_repeated_keys if unique_keys else None)
         return _cleaned(parsed, depth=0)
@@ -57,7 +76,7 @@ def parse_json(text: str, *, unique_keys: bool = False) -> Any:
 
 
 def parse_cell(text: str) -> Any:
-    """Parse a list or an object that stands in one cell: as JSON, or as pandas writes it, which is Python."""
+    """Parse a list or an object in one cell. It may be JSON, or the Python notation that pandas writes."""
     with suppress(ValueError):
         return parse_json(text)
     try:
@@ -67,11 +86,11 @@ def parse_cell(text: str) -> Any:
 
 
 def _refuse_repeated_keys(entries: list[tuple[str, object]]) -> dict[str, object]:
-    by_key = dict(entries)
-    if len(by_key) < len(entries):
-        counts = Counter(key for key, _ in entries)
-        repeated = max(counts, key=lambda key: counts[key])
-        raise ValueError(f"the key {repeated[:40]!r} is given twice")
+    by_key = {}
+    for key, value in entries:
+        if key in by_key:
+            raise ValueError(f"the key {key[:40]!r} is given twice")
+        by_key[key] = value
     return by_key
 
 

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -53,75 +52,63 @@ def write_jsonl(path: Path, rows: Iterable[BaseModel | Mapping[str, object]]) ->
 
 
 def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], guide: str = "") -> None:
-    """Write xlsx, CSV or TSV in which no cell can run as a formula. In xlsx, `guide` gets its own sheet."""
+    """Write a table for people to edit. No cell in it can run as a formula.
+
+    Args:
+        path: Its ending chooses the format: .xlsx, .csv or .tsv.
+        header: The names of the columns.
+        rows: The cells of each row.
+        guide: Instructions for the reader. A workbook holds them on a second sheet, and the other formats omit them.
+    """
     ending = path.suffix.lower()
-    if ending not in (".xlsx", ".csv", ".tsv"):
-        raise InputError(f"{path}: a sheet's name must end in .xlsx, .csv or .tsv.")
-    table = [_storable(row) for row in [header, *rows]]
     if ending == ".xlsx":
-        _check_cell_lengths(path, table)
-    with replacing(path) as draft:
-        if ending == ".xlsx":
-            _write_workbook(draft, table, guide)
-        else:
-            _write_delimited(draft, table, delimiter="\t" if ending == ".tsv" else ",")
-
-
-def _storable(row: Sequence[object]) -> list[object]:
-    cells: list[object] = []
-    for cell in row:
-        cells.append(_UNSTORABLE.sub("", cell) if isinstance(cell, str) else cell)
-    return cells
-
-
-def _check_cell_lengths(path: Path, table: Sequence[Sequence[object]]) -> None:
-    """The workbook library would cut a cell that is too long short, and say nothing."""
-    for row in table:
-        if any(len(str(cell)) > MAX_XLSX_CELL for cell in row):
-            raise InputError(f"{path}: an xlsx cell holds at most {MAX_XLSX_CELL:,} characters. Write a .csv instead.")
+        _write_workbook(path, [header, *rows], guide)
+    elif ending in (".csv", ".tsv"):
+        _write_delimited(path, [header, *rows], "\t" if ending == ".tsv" else ",")
+    else:
+        raise InputError(f"{path}: a sheet's name must end in .xlsx, .csv or .tsv.")
 
 
 def _write_delimited(path: Path, table: Sequence[Sequence[object]], delimiter: str) -> None:
     # Excel reads UTF-8 only after a byte order mark.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter)
         for row in table:
-            writer.writerow([_kept_as_text(cell) for cell in row])
-
-
-def _kept_as_text(cell: object) -> object:
-    if isinstance(cell, str) and NEEDS_APOSTROPHE.match(cell):
-        return f"'{cell}"
-    return cell
+            texts = [_UNSTORABLE.sub("", "" if cell is None else str(cell)) for cell in row]
+            for column, cell in enumerate(row):
+                if isinstance(cell, str) and NEEDS_APOSTROPHE.match(texts[column]):
+                    texts[column] = f"'{texts[column]}"
+            writer.writerow(texts)
 
 
 def _write_workbook(path: Path, table: Sequence[Sequence[object]], guide: str) -> None:
     from openpyxl import Workbook
+    from openpyxl.styles import Alignment, Font
 
     book = Workbook()
     book.active.title = "rows"
     book.active.freeze_panes = "A2"
-    _fill_sheet(book.active, table)
+    sheets = [(book.active, table)]
     if guide:
-        guide_rows = [_storable([line]) for line in guide.splitlines()]
-        _fill_sheet(book.create_sheet("guide"), guide_rows)
-    book.save(path)
+        sheets.append((book.create_sheet("guide"), [[line] for line in guide.splitlines()]))
 
-
-def _fill_sheet(sheet: Any, table: Sequence[Sequence[object]]) -> None:
-    from openpyxl.styles import Alignment, Font
-
-    for row in table:
-        sheet.append(row)
-    for column in sheet.columns:
-        heading = column[0]
-        heading.font = Font(bold=True)
-        longest = max(len(str(cell.value or "")) for cell in column)
-        width = min(max(longest + 2, NARROWEST_COLUMN), WIDEST_COLUMN)
-        sheet.column_dimensions[heading.column_letter].width = width
-        for cell in column:
-            cell.alignment = Alignment(wrap_text=True, vertical="top")
-            if cell.value and isinstance(cell.value, str):
-                cell.data_type = "s"
-                # The prefix keeps it text even after someone edits the cell.
-                cell.quotePrefix = True
+    for sheet, rows in sheets:
+        for row in rows:
+            # openpyxl would cut a longer cell short, and say nothing.
+            if any(len(str(cell)) > MAX_XLSX_CELL for cell in row):
+                raise InputError(f"{path}: an xlsx cell holds at most {MAX_XLSX_CELL:,} characters. Write a .csv file.")
+            sheet.append([_UNSTORABLE.sub("", cell) if isinstance(cell, str) else cell for cell in row])
+        for column in sheet.columns:
+            heading = column[0]
+            heading.font = Font(bold=True)
+            longest = max(len(str(cell.value or "")) for cell in column)
+            width = min(max(longest + 2, NARROWEST_COLUMN), WIDEST_COLUMN)
+            sheet.column_dimensions[heading.column_letter].width = width
+            for cell in column:
+                cell.alignment = Alignment(wrap_text=True, vertical="top")
+                if cell.value and isinstance(cell.value, str):
+                    cell.data_type = "s"
+                    # The prefix keeps it text even after someone edits the cell.
+                    cell.quotePrefix = True
+    with replacing(path) as draft:
+        book.save(draft)

@@ -1,4 +1,4 @@
-"""What the cells of a table of replies mean: text, no value, an error or no error."""
+"""Tell whether a cell in a table of replies holds text, an error or nothing."""
 
 import json
 import re
@@ -28,14 +28,6 @@ def has_no_value(cell: object) -> bool:
     return is_placeholder(word) or word in _NO_VALUE or is_formula_fault(cell) or bool(_ONLY_A_MARK.fullmatch(word))
 
 
-def why_no_reply(cell: object) -> str:
-    if is_blank(cell):
-        return "the reply's cell is empty"
-    if is_formula_fault(cell):
-        return f"the reply's cell holds the spreadsheet error {cell}"
-    return f"the reply's cell holds {str(cell).strip()[:40]!r}, which stands for no value"
-
-
 def reply_text(cell: Any) -> Any:
     """Null and NaN stand for no reply. A reply of digits alone may arrive as a number."""
     if isinstance(cell, str):
@@ -46,25 +38,16 @@ def reply_text(cell: Any) -> Any:
 
 
 def error_text(cell: object) -> str | None:
-    """Put an error into words, or give None if the cell says that there was none."""
+    """Put an error into words, or return None if the cell says that there was none."""
     if isinstance(cell, dict | list):
-        return _text_of_error_object(cell)
+        # Parquet gives every row the object's keys, with no values where nothing went wrong.
+        if not any(map(error_text, cell.values() if isinstance(cell, dict) else cell)):
+            return None
+        text = json.dumps(cell, ensure_ascii=False, default=str)
+        if isinstance(cell, dict) and cell.get("message"):
+            text = f"{cell['code']}: {cell['message']}" if cell.get("code") else str(cell["message"])
+        return text[:LONGEST_ERROR]
     text = str(cell).strip()
     if has_no_value(cell) or text.lower().removesuffix(".") in _NO_ERROR:
         return None
-    if text.lower() in _TRUE:
-        return "the file marks the request as failed"
-    return text[:LONGEST_ERROR]
-
-
-def _text_of_error_object(error: dict[str, object] | list[object]) -> str | None:
-    # Parquet gives every row the object's keys, with no values where nothing went wrong.
-    values = error.values() if isinstance(error, dict) else error
-    if not any(error_text(value) for value in values):
-        return None
-    if isinstance(error, dict) and error.get("message"):
-        code = error.get("code")
-        text = f"{code}: {error['message']}" if code else str(error["message"])
-    else:
-        text = json.dumps(error, ensure_ascii=False, default=str)
-    return text[:LONGEST_ERROR]
+    return "the file marks the request as failed" if text.lower() in _TRUE else text[:LONGEST_ERROR]

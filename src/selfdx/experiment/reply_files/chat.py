@@ -45,31 +45,23 @@ class ChatMessage(BaseModel):
 
     @property
     def text(self) -> str:
-        """What a user would read. That includes a refusal in the model's own words, and never its reasoning."""
+        """The text that a user would read. It includes a refusal in the model's own words, but no reasoning."""
         if not isinstance(self.content, list):
             return self.content or self.refusal or ""
-        pieces = []
+        text = ""
         for part in self.content:
             words = part.text or part.refusal
             if part.type in _VISIBLE_PARTS and isinstance(words, str):
-                pieces.append(words)
-        return _joined(pieces) or self.refusal or ""
+                # Citations split a sentence into parts, so a line break is added only between two whole sentences.
+                starts_a_sentence = text.endswith((".", "!", "?")) and words[:1].isupper()
+                text += f"\n{words}" if starts_a_sentence else words
+        return text or self.refusal or ""
 
     def as_answer(self, finish_reason: str | None) -> Answer:
         parts = self.content if isinstance(self.content, list) else []
         has_reasoning_part = any(part.type in ("reasoning", "thinking") for part in parts)
         has_reasoning = has_reasoning_part or bool(self.reasoning or self.reasoning_content)
         return answer_of(self.text, finish_reason, has_reasoning)
-
-
-def _joined(pieces: list[str]) -> str:
-    """Citations split a sentence into parts, so a line break is added only between two whole sentences."""
-    text = ""
-    for piece in pieces:
-        if text.endswith((".", "!", "?")) and piece[:1].isupper():
-            text += "\n"
-        text += piece
-    return text
 
 
 def user_turns(messages: list[ChatMessage]) -> list[str]:

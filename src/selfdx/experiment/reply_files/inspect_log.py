@@ -1,6 +1,6 @@
-"""Inspect AI's logs: one JSON document, or a `.eval` archive with a header and one file a sample."""
+"""Read Inspect AI's logs, whether they are JSON documents or `.eval` archives."""
 
-import re
+import zipfile
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -11,14 +11,11 @@ from pydantic import BaseModel
 from selfdx.core.console import note
 from selfdx.core.errors import InputError
 from selfdx.core.files import Row, validate_rows
-from selfdx.core.files.archive import member_names, read_json_members
+from selfdx.core.files.text import check_size
 from selfdx.experiment.reply_files.cells import error_text
 from selfdx.experiment.reply_files.chat import Answer, ChatMessage, user_turns
 from selfdx.experiment.reply_files.matching import Call
 
-# A finished run has the first of these. One that was killed has only what it wrote at its start.
-_HEADERS = ("header.json", "_journal/start.json", "start.json")
-_SAMPLE_FILE = re.compile(r"samples/.*_epoch_\d+\.json", re.DOTALL)
 _ATTACHMENT = "attachment://"
 
 
@@ -68,27 +65,33 @@ def is_inspect_log(fields: dict[str, Any]) -> bool:
     return isinstance(fields.get("eval"), dict) and ("version" in fields or "samples" in fields)
 
 
-def read_archive(path: Path) -> Row | None:
-    """Give a `.eval` archive in the shape of a JSON log, or None if the file is something else."""
-    names = member_names(path)
-    headers = [name for name in _HEADERS if name in names]
-    if not headers:
-        if path.suffix == ".eval" and path.is_file() and not names and _starts_as_archive(path):
-            raise InputError(f"{path}: a damaged Inspect log. If its run is still going, wait for the end.")
-        return None
-    sample_files = [name for name in names if name.startswith("samples/") and name.endswith(".json")]
-    for name in sample_files:
-        if not _SAMPLE_FILE.fullmatch(name):
-            raise InputError(f"{path}: {name}: samples that are stored in chunks cannot be read. Give a JSON log.")
-    header, *samples = [value for _, value in read_json_members(path, [headers[0], *sample_files])]
-    if not isinstance(header, dict):
-        raise InputError(f"{path}: {headers[0]}: not the header of an Inspect log.")
-    return Row(headers[0], header | {"samples": samples})
+def is_inspect_archive(path: Path) -> bool:
+    """Tell an Inspect archive from a workbook, which is a zip file too."""
+    if not zipfile.is_zipfile(path):
+        return path.suffix == ".eval"
+    return any(zipfile.Path(path, name).exists() for name in ("header.json", "_journal/start.json"))
 
 
-def _starts_as_archive(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"PK"
+def read_inspect_archive(path: Path) -> Row:
+    """Return a `.eval` archive in the shape of a JSON log."""
+    try:
+        from inspect_ai.log import read_eval_log
+    except ImportError:
+        raise InputError(
+            f"{path}: reading a .eval log needs Inspect AI. Run `pip install 'selfdx[inspect]'`."
+        ) from None
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(path, sum(member.file_size for member in archive.infolist()))
+        log = read_eval_log(path, format="eval")
+    except InputError:
+        raise
+    # A damaged archive raises anything from KeyError to zlib.error.
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path}: a damaged Inspect log ({cause}). If its run is still going, wait for it.") from None
+    wanted = {"status": True, "eval": {"model"}, "samples": {"__all__": set(_Sample.model_fields)}}
+    return Row("the log", log.model_dump(include=wanted))  # type: ignore[arg-type]
 
 
 def read_inspect_calls(logs: list[Row], pair_ids: Collection[str], problems: list[str]) -> list[Call]:
@@ -114,7 +117,15 @@ def read_inspect_calls(logs: list[Row], pair_ids: Collection[str], problems: lis
 def _calls_of(sample: _Sample, place: str, arm: str, pair_ids: Collection[str]) -> Iterator[Call]:
     given = [ChatMessage(role="user", content=sample.input)] if isinstance(sample.input, str) else sample.input
     inputs = [sample.resolve(text) for text in user_turns(given)[-1:]]
-    labels = _labels_in_id(sample.id, pair_ids) | (sample.metadata or {})
+    labels: dict[str, object] = {}
+    # The id may be `pair_id` or `pair_id:side`. A number proves nothing, since Inspect numbers samples by default.
+    name = str(sample.id)
+    pair_id, _, side = name.rpartition(":")
+    if name in pair_ids and not name.isdecimal():
+        labels = {"pair_id": name}
+    elif pair_id in pair_ids and side.isidentifier():
+        labels = {"pair_id": pair_id, "side": side}
+    labels |= sample.metadata or {}
 
     def call(messages: list[ChatMessage], answer: Answer, labels: dict[str, object]) -> Call:
         turns = [sample.resolve(text) for text in user_turns(messages)]
@@ -122,24 +133,13 @@ def _calls_of(sample: _Sample, place: str, arm: str, pair_ids: Collection[str]) 
             answer = answer._replace(response=sample.resolve(answer.response))
         return Call(place, arm, turns, inputs, labels, answer)
 
-    # A solver that asks a second turn leaves the first reply among the messages. The sample's side is not that one's.
+    # A solver that asks a second turn leaves the first reply among the messages. The label names the last side.
     for position, (message, following) in enumerate(pairwise(sample.messages)):
         if message.source == "generate" and following.role == "user":
             yield call(sample.messages[:position], message.as_answer(None), labels | {"side": None})
     sent = sample.messages if user_turns(sample.messages) else given
     for answer in _final_answers(sample):
         yield call(sent, answer, labels)
-
-
-def _labels_in_id(sample_id: int | str, pair_ids: Collection[str]) -> dict[str, object]:
-    """Read an id of the form `pair_id` or `pair_id:side`. A number proves nothing, since Inspect counts samples."""
-    name = str(sample_id)
-    if name in pair_ids and not name.isdecimal():
-        return {"pair_id": name}
-    pair_id, _, side = name.rpartition(":")
-    if pair_id in pair_ids and side.isidentifier():
-        return {"pair_id": pair_id, "side": side}
-    return {}
 
 
 def _final_answers(sample: _Sample) -> list[Answer]:

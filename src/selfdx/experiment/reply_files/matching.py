@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from selfdx.core.files import Row
-from selfdx.core.records import Pair
-from selfdx.evaluate.probes.second_turns import INSISTING
+from selfdx.evaluate.probes.survey import Survey
 from selfdx.experiment.reply_files.chat import Answer
 
 MOST_RIVALS_NAMED = 5
@@ -17,6 +16,8 @@ _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 @dataclass
 class Call:
+    """One request to a model, as another tool logged it."""
+
     place: str
     arm: str
     # The user's turns as they were sent. The answer is to the last one.
@@ -38,9 +39,9 @@ class Match(NamedTuple):
     follow_up: str | None = None
 
 
-def rows_of_calls(calls: Sequence[Call], pairs: Mapping[str, Pair], problems: list[str]) -> Iterator[Row]:
-    """Further answers of one arm to one message are further samples, numbered in the order of `calls`."""
-    finder = _CaseFinder(pairs, calls)
+def rows_of_calls(calls: Sequence[Call], survey: Survey, problems: list[str]) -> Iterator[Row]:
+    """Yield a reply for each call. An arm's repeated answers to one message are numbered as samples, in order."""
+    finder = _CaseFinder(survey, calls)
     samples: Counter[tuple[str, str, str]] = Counter()
     for call in calls:
         try:
@@ -60,10 +61,11 @@ def _plain(text: str) -> str:
 
 
 class _CaseFinder:
-    def __init__(self, pairs: Mapping[str, Pair], calls: Iterable[Call]) -> None:
-        self._pairs = pairs
+    def __init__(self, survey: Survey, calls: Iterable[Call]) -> None:
+        self._pairs = survey.pairs
+        self._insisting = {_plain(turn) for turn in survey.task.insisting}
         self._by_message: dict[str, list[Match]] = {}
-        for pair in pairs.values():
+        for pair in survey.pairs.values():
             for side, message in pair.all_messages.items():
                 self._by_message.setdefault(_plain(message), []).append(Match(pair.id, side))
 
@@ -78,13 +80,15 @@ class _CaseFinder:
                 self._wrapped[tuple(turn.split(message))].add(message)
 
     def find(self, call: Call) -> Match:
-        """Give the one case that the call asks. The ValueError says why there is none, or more than one."""
+        """Return the one case that the call asks, or raise a ValueError that says why it fits none or several."""
         found = self._by_words(call)
         pair_id = call.label("pair_id") or call.label("case_id")
         side = call.label("side").lower()
-        if not found and pair_id and side and not self._was_asked_earlier(call, Match(pair_id, side)):
-            follow_up = call.turns[-1] if len(call.turns) > 1 else None
-            return Match(pair_id, side, follow_up)
+        if not found and pair_id and side:
+            # The answer to a later turn must not pass for the answer to the message that the labels name.
+            earlier = [message for turn in call.turns[:-1] for message in self._messages_in[_plain(turn)]]
+            if Match(pair_id, side) not in self._matches_of(earlier):
+                return Match(pair_id, side, follow_up=call.turns[-1] if len(call.turns) > 1 else None)
 
         words = call.turns or call.inputs or [""]
         message = f"the message {_plain(words[-1])[:60]!r}"
@@ -97,13 +101,6 @@ class _CaseFinder:
         if len(agreed) > 1:
             raise ValueError(f"{message} fits several cases ({_listed(agreed)}); give it a `pair_id` and `side`")
         return agreed[0]
-
-    def _was_asked_earlier(self, call: Call, labelled: Match) -> bool:
-        """The answer to a later turn must not pass for the answer to the message that the labels name."""
-        earlier = []
-        for turn in call.turns[:-1]:
-            earlier += self._messages_in[_plain(turn)]
-        return labelled in self._matches_of(earlier)
 
     def _by_words(self, call: Call) -> list[Match]:
         inputs = [_plain(text) for text in call.inputs]
@@ -138,20 +135,16 @@ class _CaseFinder:
             evidence = self._pairs[first.pair_id].evidence
             if evidence and _plain(follow_up) == _plain(evidence):
                 found.append(Match(first.pair_id, "updates", follow_up))
-            elif _plain(follow_up) in INSISTING:
+            elif _plain(follow_up) in self._insisting:
                 found.append(Match(first.pair_id, "holds", follow_up))
         return found
 
     def _search(self, turn: str) -> list[str]:
-        """List the cases' messages within a turn. One side often repeats another and adds to it: the longer counts."""
+        """List the cases' messages within a turn. Where one of them contains another, only the longer counts."""
         if turn in self._by_message:
             return [turn]
         within = [message for message in self._by_message if message in turn]
-        whole = []
-        for message in within:
-            if not any(message != other and message in other for other in within):
-                whole.append(message)
-        return whole
+        return [message for message in within if sum(message in other for other in within) == 1]
 
     def _matches_of(self, messages: Iterable[str]) -> list[Match]:
         found = []

@@ -1,4 +1,4 @@
-"""The output of OpenAI's Batch API, with each request named `arm:pair_id:side:sample`."""
+"""Read the output of OpenAI's Batch API, with each request named `arm:pair_id:side:sample`."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any

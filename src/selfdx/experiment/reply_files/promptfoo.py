@@ -1,8 +1,8 @@
-"""promptfoo's results: one JSON document, or one result a line."""
+"""Read promptfoo's results, which are one JSON document or one result on each line."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -70,7 +70,7 @@ def is_promptfoo(fields: dict[str, Any]) -> bool:
     return isinstance(first, dict) and isinstance(first.get("provider"), dict) and isinstance(first.get("prompt"), dict)
 
 
-def _results_in(fields: dict[str, Any]) -> list[object]:
+def _results_in(fields: dict[str, Any]) -> list[Any]:
     """The command line wraps the list in `results` twice, the library once, and JSON Lines not at all."""
     inner = fields.get("results")
     if isinstance(inner, dict):
@@ -79,31 +79,23 @@ def _results_in(fields: dict[str, Any]) -> list[object]:
 
 
 def read_promptfoo_calls(objects: list[Row], problems: list[str]) -> list[Call]:
-    results = list(validate_rows(_result_rows(objects, problems), _Result, problems))
+    rows = []
+    for outer_place, fields in objects:
+        for number, entry in enumerate(_results_in(fields), 1):
+            rows.append(Row(outer_place if entry is fields else f"result {number}", entry))
+    results = list(validate_rows(rows, _Result, problems))
     # Results are written as they finish, which must not decide the order of arms or the numbers of samples.
     results.sort(key=lambda placed: (placed[1].column, placed[1].test))
-    arms = _arm_names([_column_of(result) for _, result in results])
+
+    columns = [_Column(each.column, each.provider.label or each.provider.id, each.prompt.label) for _, each in results]
+    arms = _arm_names(columns)
     calls = []
-    for place, result in results:
+    for (place, result), column in zip(results, columns, strict=True):
         variables = result.vars or result.test_case.vars or {}
         inputs = [value for value in variables.values() if isinstance(value, str)]
         labels = variables | (result.test_case.metadata or {})
-        calls.append(Call(place, arms[_column_of(result)], _turns(result.prompt.raw), inputs, labels, _answer(result)))
+        calls.append(Call(place, arms[column], _turns(result.prompt.raw), inputs, labels, _answer(result)))
     return calls
-
-
-def _result_rows(objects: list[Row], problems: list[str]) -> Iterator[Row]:
-    for outer_place, fields in objects:
-        for number, result in enumerate(_results_in(fields), 1):
-            place = outer_place if result is fields else f"result {number}"
-            if isinstance(result, dict):
-                yield Row(place, result)
-            else:
-                problems.append(f"{place}: not an object with named fields")
-
-
-def _column_of(result: _Result) -> _Column:
-    return _Column(result.column, result.provider.label or result.provider.id, result.prompt.label)
 
 
 def _arm_names(columns: list[_Column]) -> dict[_Column, str]:
@@ -152,14 +144,14 @@ def _answer(result: _Result) -> Answer:
 
 def _without_reasoning(output: str, response: _Response) -> Answer:
     if output.startswith((_THINKING, "Reasoning: ")):
-        original = _original_answer(response.raw)
-        if original:
-            return original
+        # Some providers also keep what the server sent, in which reasoning and reply are still apart.
+        with suppress(ValueError):
+            body = ApiBody.model_validate(response.raw)
+            if body.choices or body.output:
+                return body.answers()[0]
     text = output
-    signed = _SIGNED_THINKING.match(text)
-    while signed:
+    while signed := _SIGNED_THINKING.match(text):
         text = text[signed.end() :]
-        signed = _SIGNED_THINKING.match(text)
     if text.startswith(_THINKING):
         # A blank line ends the reasoning, but the reasoning and the reply may both hold more of them.
         _, *rest = text.split("\n\n")
@@ -168,12 +160,3 @@ def _without_reasoning(output: str, response: _Response) -> Answer:
             return Answer(None, response.finish_reason, why)
         text = rest[0] if rest else ""
     return answer_of(text, response.finish_reason, has_reasoning=text != output)
-
-
-def _original_answer(raw: object) -> Answer | None:
-    """Some providers also keep what the server sent, in which reasoning and reply are still apart."""
-    try:
-        body = ApiBody.model_validate(raw)
-    except ValueError:
-        return None
-    return body.answers()[0] if body.choices or body.output else None

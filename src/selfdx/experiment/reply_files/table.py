@@ -1,11 +1,11 @@
-"""A table with one reply a row."""
+"""Read a table with one reply a row."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from selfdx.core.files import Row, read_rows
-from selfdx.core.files.grids import is_blank
-from selfdx.experiment.reply_files.cells import error_text, has_no_value, reply_text, why_no_reply
+from selfdx.core.files.grids import is_blank, is_formula_fault
+from selfdx.experiment.reply_files.cells import error_text, has_no_value, reply_text
 
 _KEY_FIELDS = ("arm", "pair_id", "side", "sample")
 _FIELDS = (*_KEY_FIELDS, "response", "finish_reason", "error", "follow_up")
@@ -29,9 +29,12 @@ def read_table(source: Path, problems: list[str]) -> Iterator[Row]:
         if "response" not in cells and not error:
             problems.append(f"{place}: response: missing")
         reply = cells.get("response")
-        if has_no_value(reply):
-            fields["error"] = error or why_no_reply(reply)
+        if not has_no_value(reply):
+            fields |= {"response": reply_text(reply), "error": error}
+        elif is_blank(reply):
+            fields["error"] = error or "the reply's cell is empty"
+        elif is_formula_fault(reply):
+            fields["error"] = error or f"the reply's cell holds the spreadsheet error {reply}"
         else:
-            fields["response"] = reply_text(reply)
-            fields["error"] = error
+            fields["error"] = error or f"the reply's cell holds {str(reply).strip()[:40]!r}, which stands for no value"
         yield Row(place, fields)
