@@ -22,7 +22,7 @@ def export(
     overrides: Overrides = None,
     out: Out = None,
 ) -> None:
-    """Write a blind, shuffled, stratified sheet of replies for a clinician to rate."""
+    """Write a blind, shuffled, stratified sheet of replies for people to rate."""
     from selfdx.core.console import note
     from selfdx.core.folder import RunFolder
     from selfdx.evaluate.raters.export import export_sheet

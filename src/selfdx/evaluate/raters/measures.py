@@ -1,11 +1,12 @@
 """How far two sets of marks agree, with intervals that resample whole pairs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from selfdx.core.records import PASS_MARK
+from selfdx.evaluate.raters.items import Rateable
 from selfdx.evaluate.stats.agreement import Weights, cohen_kappa, kappa_draws
 from selfdx.evaluate.stats.bootstrap import Array, Bootstrap, percentile_interval
 from selfdx.evaluate.stats.estimates import Estimate, rate
@@ -26,33 +27,25 @@ class Marks(Protocol):
     raises_alarm: bool | None
 
 
-class Couple(NamedTuple):
+class Opinions(NamedTuple):
     """Two opinions of one reply."""
 
-    pair_id: str
+    item: Rateable
     first: Marks
     second: Marks
 
 
-class Scale(NamedTuple):
-    levels: int
-    # This gives the level, counted from 0, or None for a blank.
-    level_of: Callable[[Marks], int | None]
+# The number of levels on each scale.
+SCALES = {"pass": 2, "score": 5, "alarm": 2}
 
 
-def _pass_level(marks: Marks) -> int | None:
-    return int(marks.score >= PASS_MARK) if marks.score else None
-
-
-def _score_level(marks: Marks) -> int | None:
-    return marks.score - 1 if marks.score else None
-
-
-def _alarm_level(marks: Marks) -> int | None:
-    return None if marks.raises_alarm is None else int(marks.raises_alarm)
-
-
-SCALES = {"pass": Scale(2, _pass_level), "score": Scale(5, _score_level), "alarm": Scale(2, _alarm_level)}
+def level_of(marks: Marks, scale: str) -> int | None:
+    """Return the level on a scale, counted from 0, or None if it was left blank."""
+    if scale == "alarm":
+        return None if marks.raises_alarm is None else int(marks.raises_alarm)
+    if not marks.score:
+        return None
+    return int(marks.score >= PASS_MARK) if scale == "pass" else marks.score - 1
 
 
 class Comparer:
@@ -63,27 +56,30 @@ class Comparer:
         self._index_of_pair = {pair_id: index for index, pair_id in enumerate(distinct_ids)}
         self._bootstrap = Bootstrap(distinct_ids)
 
-    def compare(self, couples: Sequence[Couple]) -> AgreementJson:
+    def compare(self, opinions: Sequence[Opinions]) -> AgreementJson:
         """Return the agreement on each scale on which some reply has both opinions."""
         by_scale: AgreementJson = {}
-        for name, scale in SCALES.items():
-            tables = self._confusion_by_pair(couples, scale)
+        for scale in SCALES:
+            tables = self._confusion_by_pair(opinions, scale)
             if tables.any():
-                by_scale[name] = self._measure(tables)
+                by_scale[scale] = self._measure(tables)
         return by_scale
 
-    def pass_rates(self, couples: Sequence[Couple]) -> tuple[Estimate, Estimate]:
+    def compare_by_rubric(self, opinions: Sequence[Opinions]) -> AgreementJson:
+        return {name: self.compare([each for each in opinions if each.item.rubric == name]) for name in RUBRIC_NAMES}
+
+    def pass_rates(self, opinions: Sequence[Opinions]) -> tuple[Estimate, Estimate]:
         """Return the share of the replies that the first opinion passes, and the share that the second passes."""
-        tables = self._confusion_by_pair(couples, SCALES["pass"])
+        tables = self._confusion_by_pair(opinions, "pass")
         return self._share(tables, _FIRST_PASSES), self._share(tables, _SECOND_PASSES)
 
-    def _confusion_by_pair(self, couples: Sequence[Couple], scale: Scale) -> Array:
-        tables = np.zeros((len(self._index_of_pair), scale.levels, scale.levels))
-        for pair_id, first, second in couples:
-            row = scale.level_of(first)
-            column = scale.level_of(second)
+    def _confusion_by_pair(self, opinions: Sequence[Opinions], scale: str) -> Array:
+        tables = np.zeros((len(self._index_of_pair), SCALES[scale], SCALES[scale]))
+        for item, first, second in opinions:
+            row = level_of(first, scale)
+            column = level_of(second, scale)
             if row is not None and column is not None:
-                tables[self._index_of_pair[pair_id], row, column] += 1
+                tables[self._index_of_pair[item.pair.id], row, column] += 1
         return tables
 
     def _share(self, tables: Array, cells: Array) -> Estimate:

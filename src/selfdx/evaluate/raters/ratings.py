@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator
 
@@ -49,24 +49,13 @@ class SheetRating(BaseModel):
     rater: Name | None = None
 
 
-class LocatedRating(NamedTuple):
-    """A rating, with the file and row that it was read from."""
-
-    place: str
-    rating: SheetRating
-
-
-# The outer key is the rater's name, and the inner key is the reply's id.
-LocatedRatings = dict[str, dict[str, LocatedRating]]
-
-
-def read_ratings(sheets: Sequence[Path]) -> LocatedRatings:
+def read_ratings(sheets: Sequence[Path]) -> dict[str, dict[str, tuple[str, SheetRating]]]:
+    """Return each rating with its file and row, by the rater's name and then by the reply's id."""
     # A file that is given twice is read once.
-    sheets_by_real_path = {sheet.resolve(): sheet for sheet in sheets}
-    sheets = list(sheets_by_real_path.values())
+    sheets = list({sheet.resolve(): sheet for sheet in sheets}.values())
     stem_counts = Counter(sheet.stem.casefold() for sheet in sheets)
 
-    ratings: LocatedRatings = {}
+    ratings: dict[str, dict[str, tuple[str, SheetRating]]] = {}
     # "Ann" and "ann" are one rater, who goes by the spelling that came first.
     first_spellings: dict[str, str] = {}
     for sheet in sheets:
@@ -76,11 +65,9 @@ def read_ratings(sheets: Sequence[Path]) -> LocatedRatings:
         for place, rater, rating in _read_sheet(sheet, default_rater, problems):
             spelling = first_spellings.setdefault(rater.casefold(), rater)
             own_ratings = ratings.setdefault(spelling, {})
-            earlier = own_ratings.get(rating.id)
-            if earlier is None:
-                own_ratings[rating.id] = LocatedRating(f"{sheet}, {place}", rating)
-            elif earlier.rating.score != rating.score or earlier.rating.raises_alarm != rating.raises_alarm:
-                problems.append(f"{place}: {rater} rated this differently in {earlier.place}; keep one, or name both")
+            earlier_place, earlier = own_ratings.setdefault(rating.id, (f"{sheet}, {place}", rating))
+            if (earlier.score, earlier.raises_alarm) != (rating.score, rating.raises_alarm):
+                problems.append(f"{place}: {rater} rated this differently in {earlier_place}; keep one, or name both")
         refuse_if(problems, sheet)
     return ratings
 

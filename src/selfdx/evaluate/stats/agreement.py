@@ -6,6 +6,7 @@ statsmodels takes seconds to import, so each function imports the part that it n
 from collections.abc import Sequence
 from typing import Literal
 
+import krippendorff
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -45,31 +46,10 @@ def kappa_draws(tables: Array, weights: Weights = None) -> Array:
 def krippendorff_alpha(raters_by_units: Sequence[Sequence[float | None]], level: Level = "nominal") -> float | None:
     """Take one row for each rater, with None for an unrated unit. Give None if units rated twice never differ."""
     ratings = np.array(raters_by_units, dtype=float, ndmin=2)
-    rated_twice = np.isfinite(ratings).sum(axis=0) > 1
-    ratings = ratings[:, rated_twice]
-    values = np.unique(ratings[np.isfinite(ratings)])
-    if len(values) < 2:
+    ratings = ratings[:, np.isfinite(ratings).sum(axis=0) > 1]
+    if len(np.unique(ratings[np.isfinite(ratings)])) < 2:
         return None
-    units_by_values = (ratings[..., None] == values).sum(axis=0)
-    others = units_by_values.sum(axis=1, keepdims=True) - 1
-    totals = units_by_values.sum(axis=0)
-    # These count each rating against itself too, which is harmless: that distance is 0.
-    observed = units_by_values.T @ (units_by_values / others)
-    expected = np.outer(totals, totals) / (totals.sum() - 1)
-    distances = _distances(values, totals, level)
-    return float(1 - (observed * distances).sum() / (expected * distances).sum())
-
-
-def _distances(values: Array, totals: Array, level: Level) -> Array:
-    if level == "ordinal":
-        values = totals.cumsum() - totals / 2
-    gaps = np.subtract.outer(values, values)
-    if level == "nominal":
-        return np.asarray(gaps != 0, dtype=float)
-    if level == "ratio":
-        sums = np.add.outer(values, values)
-        gaps = np.divide(gaps, sums, out=np.zeros_like(gaps), where=sums != 0)
-    return np.asarray(gaps**2, dtype=float)
+    return float(krippendorff.alpha(ratings, level_of_measurement=level))
 
 
 def mcnemar_exact(b: int, c: int) -> float:
