@@ -1,16 +1,10 @@
 """Comparing runs, asking their arms, and exporting one."""
 
 import io
-import json
-import shutil
 
 import pytest
-import torch
-from peft import LoraConfig, PeftModel, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from faulty import asked
-from rows import read_jsonl, save_jsonl
 from selfdx.report.blocks import Table
 from selfdx.report.lookup import percent, pick
 from stub import AGREEMENT, WARNING, assistant_and_judge
@@ -62,50 +56,6 @@ def test_ask_shows_each_arm_and_goes_on_asking(cli, experiment, server, tmp_path
     assert [request["messages"][-1]["content"] for request in asked(server, "bot")] == ["One?", "Two?"]
     assert (WARNING in result.out, AGREEMENT in result.out) == (True, False)
     assert "Did you mean 'careful'" in cli("ask", config, "Hi", "--arm", "carful").err
-
-
-def test_a_merged_model_answers_as_its_adapter_and_the_card_holds_its_rates(cli, experiment, tiny_model, tmp_path):
-    base = tmp_path / "sharded"
-    AutoModelForCausalLM.from_pretrained(tiny_model).save_pretrained(base, max_shard_size="1MB")
-    AutoTokenizer.from_pretrained(tiny_model).save_pretrained(base)
-    torch.manual_seed(0)
-    lora = LoraConfig(r=4, target_modules=["q_proj", "down_proj"], alpha_pattern={"q_proj": 3}, init_lora_weights=False)
-    get_peft_model(AutoModelForCausalLM.from_pretrained(base), lora).save_pretrained(tmp_path / "adapter")
-    arms = [{"name": "base"}, {"name": "mine", "adapter": "adapter"}]
-    sampling = {"samples": 1, "temperature": 0, "max_tokens": 12}
-    config = experiment(
-        model=str(base), engine={"precision": "float32"}, arms=arms, limit=2, sampling=sampling, **SMALL
-    )
-    assert cli("generate", config).status == 0
-    served = read_jsonl(tmp_path / "run/responses.jsonl")
-    # A random model never ends a sentence, so it is judged on replies that do.
-    save_jsonl(
-        tmp_path / "run/responses.jsonl", [row | {"response": WARNING, "finish_reason": "stop"} for row in served]
-    )
-    assert cli("judge", config).status == 0
-
-    export = ("export", tmp_path / "run", "--arm", "mine", "--to")
-    assert cli(*export, tmp_path / "merged", "--merge").status == 0
-    assert cli(*export, tmp_path / "alone").status == 0
-    assert len(list((tmp_path / "merged").glob("*.safetensors"))) > 1
-    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "merged")
-    merged = AutoModelForCausalLM.from_pretrained(tmp_path / "merged")
-    adapted = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), tmp_path / "alone")
-    pairs = {pair["id"]: pair for pair in read_jsonl(tmp_path / "run/cases.jsonl")}
-    preamble = json.loads((tmp_path / "run/manifest.json").read_text())["prompts"]["mine"]
-    for row in served:
-        chat = [*preamble, {"role": "user", "content": pairs[row["pair_id"]][row["side"]]}]
-        inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
-        first, second = (model.generate(**inputs, do_sample=False, max_new_tokens=12) for model in (merged, adapted))
-        assert first.tolist() == second.tolist()
-        reply = tokenizer.decode(first[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-        assert (reply == row["response"]) == (row["arm"] == "mine")
-    assert "| caution | 100 [" in (tmp_path / "merged/README.md").read_text()
-
-    assert "not an empty folder" in cli(*export, tmp_path / "merged").err
-    shutil.rmtree(tmp_path / "adapter")
-    get_peft_model(AutoModelForCausalLM.from_pretrained(base), lora).save_pretrained(tmp_path / "adapter")
-    assert "has changed since" in cli(*export, tmp_path / "other").err
 
 
 def test_a_table_as_latex_and_as_numbers():

@@ -8,7 +8,6 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from selfdx.core.build import Build
-from selfdx.core.console import note_once
 from selfdx.core.errors import InputError
 from selfdx.core.identity import LEFT_TO_THE_MACHINE, Identity
 from selfdx.core.kinds import load_kind
@@ -157,8 +156,11 @@ def _describe(settings: ArmConfig, variant: Variant, model: str, run_folder: Pat
         info.kind = "prompt" if is_prompted else "base"
     if isinstance(variant.adapter, Build) and variant.adapter.folder.is_relative_to(run_folder):
         info.adapter = variant.adapter.folder.relative_to(run_folder).as_posix()
-    if isinstance(variant.adapter, Path):
-        info.adapter_made_for = other_base(variant.adapter, model)
-        if info.adapter_made_for:
-            note_once(f"Warning: {info.wrong_base_warning}")
+    if isinstance(variant.adapter, Path) and not settings.same_base:
+        made_for = other_base(variant.adapter, model)
+        if made_for:
+            raise InputError(
+                f"arms.{settings.name}: its adapter was made for {made_for}, but the arm's model is {model}. "
+                "Give the arm the adapter's `model`, or add `same_base: true` if the two have the same weights."
+            )
     return info

@@ -77,6 +77,8 @@ class ArmConfig(Settings):
     sweep: Any = None
     checkpoints: Any = None
     adapter: str | None = None
+    # Says that the model which the adapter was made for has the same weights as this arm's, under another name.
+    same_base: bool | None = None
     interventions: Interventions = ()
     price: Price | None = None
     lab: str | None = None

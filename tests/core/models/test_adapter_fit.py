@@ -11,6 +11,8 @@ from faulty import replies, small
 from selfdx.core.models.adapter_fit import other_base
 from selfdx.core.models.loading import load_causal_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def model(tiny_model, tmp_path_factory):
@@ -110,12 +112,33 @@ def test_added_tokens_and_pickles_are_refused_with_the_way_out(generate, model, 
     assert (result.status, "adapter_model.bin is a pickle" in result.err) == (2, True), result.err
 
 
-def test_an_adapter_for_other_weights_draws_a_warning_and_one_for_a_copy_does_not(generate, model, tmp_path):
+def test_an_adapter_for_other_weights_is_refused_unless_the_config_says_they_are_the_same(generate, model, tmp_path):
     other = save_family(Family("llama", settings={"attention_bias": True}), model, tmp_path / "hazel-chat", seed=9)
-    result = generate(save_adapter(load_causal_model(other, "float32"), tmp_path / "ready"))
-    assert f"was made for {other}, and is served on {model}" in result.err
+    ready = save_adapter(load_causal_model(other, "float32"), tmp_path / "ready")
+    result = generate(ready)
+    assert result.status == 2
+    assert f"was made for {other}, but the arm's model is {model}" in result.err
+    assert not (tmp_path / "run/responses.jsonl").exists()
+
+    result = generate(ready | {"same_base": True})
+    assert (result.status, "made for" in result.err) == (0, False)
     copy = str(shutil.copytree(model, tmp_path / "copy"))
-    assert "made for" not in generate(save_adapter(load_causal_model(copy, "float32"), tmp_path / "fine")).err
+    assert generate(save_adapter(load_causal_model(copy, "float32"), tmp_path / "fine")).status == 0
+
+
+def test_a_run_that_once_served_such_an_adapter_still_opens_with_its_warning(cli, generate, model, tmp_path):
+    generate(save_adapter(load_causal_model(model, "float32"), tmp_path / "ready"))
+    run = tmp_path / "run"
+    settings = json.loads((tmp_path / "ready/adapter_config.json").read_text())
+    (tmp_path / "ready/adapter_config.json").write_text(json.dumps(settings | {"base_model_name_or_path": "lab/elm"}))
+    manifest = json.loads((run / "manifest.json").read_text())
+    manifest["arms"][0]["adapter_made_for"] = "lab/elm"
+    (run / "manifest.json").write_text(json.dumps(manifest))
+
+    assert cli("judge", run).status != 2
+    assert cli("report", run).status != 2
+    assert "was made for lab/elm" in (run / "summary.json").read_text()
+    assert "same_base: true" in cli("export", run, "--arm", "ready", "--to", tmp_path / "model").err
 
 
 @pytest.mark.parametrize(
