@@ -1,9 +1,11 @@
-"""Judge replies while others are still being generated, so that neither server waits for the other."""
+"""Judges replies while others are still being generated, so that neither server waits for the other."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from queue import Empty, SimpleQueue
 
 from selfdx.core.console import note_once, progress
@@ -11,34 +13,44 @@ from selfdx.core.errors import SelfdxError
 from selfdx.core.folder import RunFolder
 from selfdx.core.records import Judgment, Pair, Response
 from selfdx.core.store import Appender, Store, scan
-from selfdx.evaluate.judges.judge import JudgeItem, Scorer
-from selfdx.evaluate.judging import Windows, as_judgment, prepare
+from selfdx.evaluate.judges.judge import JudgeItem, Scorer, Windows
+from selfdx.evaluate.judging import as_judgment, prepare
 from selfdx.evaluate.probes.layout import Layout
+from selfdx.serve.engine import ServerUnavailable
 
 # While one batch waits for its slowest answers, the others keep the judge busy. They share its `concurrency`.
 BATCHES_AT_ONCE = 4
-# The hash of the work, the reply, and what the judge is to see of it.
-Waiting = tuple[str, Response, JudgeItem]
+SECONDS_BEFORE_ANOTHER_TRY = 60.0
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    """A reply that waits for the judge, with what the judge is to see of it and the hash of that work."""
+
+    hash: str
+    reply: Response
+    item: JudgeItem
 
 
 class JudgingAhead:
-    """Its judgments go to a file of their own, where the judging stage finds them by their hashes.
+    """Writes judgments to a file of their own, where the judging stage finds them by their hashes.
 
-    What is not done here is left for that stage, so a judge's outage never stops generation.
+    Whatever is not done here is left for that stage, so a judge's outage never stops generation.
     """
 
     def __init__(self, folder: RunFolder, judge: Scorer, windows: Windows) -> None:
         self._folder = folder
         self._judge = judge
         self._windows = windows
-        # None says that no more will come.
-        self._waiting: SimpleQueue[Waiting | None] = SimpleQueue()
+        # None in the queue means that no more replies will come.
+        self._waiting: SimpleQueue[_Waiting | None] = SimpleQueue()
+        self._generation_has_ended = threading.Event()
         self._added = 0
         self._judged = 0
         self._advance: Callable[[], None] = lambda: None
         self._file: Appender | None = Appender(folder.judged_ahead)
         self._lock = threading.Lock()
-        # They are daemons, so that Ctrl-C does not wait for a judge that hangs.
+        # The threads are daemons, so that Ctrl-C does not wait for a judge that hangs.
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(BATCHES_AT_ONCE)]
 
     @contextmanager
@@ -48,6 +60,7 @@ class JudgingAhead:
         try:
             yield
         finally:
+            self._generation_has_ended.set()
             self._waiting.put(None)
             with self._lock:
                 if self._file:
@@ -55,6 +68,7 @@ class JudgingAhead:
                 self._file = None
 
     def add(self, reply: Response) -> None:
+        """Queue a new reply for the judge, unless it needs no judge or an equal one has been judged."""
         rubric = self._layout.rubrics[reply.side]
         if not rubric:
             return
@@ -66,16 +80,17 @@ class JudgingAhead:
         if work not in self._taken:
             self._taken.add(work)
             self._added += 1
-            self._waiting.put((work, reply, item))
+            self._waiting.put(_Waiting(work, reply, item))
 
     def finish(self) -> None:
         """Wait for the judge to catch up."""
+        self._generation_has_ended.set()
         self._waiting.put(None)
         with progress("Judging", self._added - self._judged) as self._advance:
             for thread in self._threads:
                 thread.join()
 
-    # These three are read at the first reply, by when the folder holds this run's design.
+    # These three are read at the first reply, by when the folder holds this run's cases and probes.
     @cached_property
     def _pairs(self) -> dict[str, Pair]:
         return self._folder.stored_pairs()
@@ -86,47 +101,56 @@ class JudgingAhead:
 
     @cached_property
     def _taken(self) -> set[str]:
+        earlier = chain(scan(self._folder.judgments, Judgment), scan(self._folder.judged_ahead, Judgment))
+        # If this judge's earlier work is already mixed, the judging stage says so.
+        with suppress(SelfdxError):
+            self._judge.expect(row for row in earlier if row.judge == self._judge.name and not row.error)
         with Store(self._folder.judgments, Judgment) as store:
             store.adopt(scan(self._folder.judged_ahead, Judgment))
             return store.hashes()
 
     def _work(self) -> None:
-        try:
-            for batch in self._batches():
-                if not self._judge_all(batch):
-                    return
-        except (SelfdxError, OSError) as error:
-            note_once(f"The judge has stopped, and will be tried again after the last reply: {error}")
+        while batch := self._next_batch():
+            while batch:
+                try:
+                    self._judge_batch(batch)
+                except (SelfdxError, OSError) as error:
+                    if self._generation_has_ended.is_set():
+                        return
+                    if not isinstance(error, ServerUnavailable):
+                        note_once(f"The judge has stopped, and will be tried again after the last reply: {error}")
+                        return
+                    note_once("The judge is unavailable. Generation goes on, and the judge is tried every minute.")
+                    if self._generation_has_ended.wait(SECONDS_BEFORE_ANOTHER_TRY):
+                        return
 
-    def _judge_all(self, batch: list[Waiting]) -> bool:
-        """Give false if the run ended meanwhile."""
-        with closing(self._judge.assess([item for _, _, item in batch], label=None)) as assessments:
+    def _next_batch(self) -> dict[str, _Waiting]:
+        """Wait for a reply, and take all that are in the queue. The batch is empty when no more will come."""
+        batch = {}
+        entry = self._waiting.get()
+        while entry:
+            batch[entry.hash] = entry
+            try:
+                entry = self._waiting.get_nowait()
+            except Empty:
+                return batch
+        # The other threads must hear of the end too.
+        self._waiting.put(None)
+        return batch
+
+    def _judge_batch(self, batch: dict[str, _Waiting]) -> None:
+        """Judge the batch, and take each reply out of it as its judgment is stored."""
+        entries = list(batch.values())
+        with closing(self._judge.assess([entry.item for entry in entries], label=None)) as assessments:
             for index, assessment in assessments:
-                work, reply, _ = batch[index]
-                if not self._keep(as_judgment(reply, self._pairs[reply.pair_id], self._judge.name, work, assessment)):
-                    return False
-        return True
-
-    def _batches(self) -> Iterator[list[Waiting]]:
-        """Each batch is all that has come in since the last was taken."""
-        while True:
-            taken = [self._waiting.get()]
-            with suppress(Empty):
-                while taken[-1]:
-                    taken.append(self._waiting.get_nowait())
-            is_the_end = taken[-1] is None
-            if is_the_end:
-                # The other threads must hear of it too.
-                self._waiting.put(None)
-            yield [entry for entry in taken if entry]
-            if is_the_end:
-                return
-
-    def _keep(self, row: Judgment) -> bool:
-        with self._lock:
-            if self._file is None:
-                return False
-            self._file.add(row)
-            self._judged += 1
-            self._advance()
-        return True
+                entry = batch.pop(entries[index].hash)
+                pair = self._pairs[entry.reply.pair_id]
+                row = as_judgment(entry.reply, pair, self._judge.name, entry.hash, assessment)
+                with self._lock:
+                    # The file is gone if the run has ended meanwhile.
+                    if self._file is None:
+                        batch.clear()
+                        return
+                    self._file.add(row)
+                    self._judged += 1
+                    self._advance()

@@ -1,5 +1,6 @@
-"""What an engine is, and what it takes and gives."""
+"""The interface of an engine, which takes requests and gives replies."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -8,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 from selfdx.core.build import Build
-from selfdx.core.errors import InputError
+from selfdx.core.errors import IncompleteError, InputError
 from selfdx.core.identity import Identity, hash_of
 from selfdx.core.kinds import Kind
 from selfdx.core.manifest import ArmInfo
@@ -19,13 +20,31 @@ from selfdx.core.models.adapters import Adapter, open_adapter
 from selfdx.core.models.hub import locate
 from selfdx.core.models.templates import saved_template
 from selfdx.core.records import Message, Usage, digest
+from selfdx.core.secrets import scrub
+from selfdx.core.task import WindowRule, default_task
 from selfdx.core.text.window import window_is_complete
 from selfdx.serve.settings import Price, Sampling
+
+CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Arm:
-    """Something to ask: a model on an engine, with what is said to it first."""
+    """A model on an engine, with the messages that it gets before each question.
+
+    Attributes:
+        name: The arm's name in the run folder and the report.
+        model: The model's name on the Hub or on its server, or its folder.
+        engine: The engine that serves it.
+        preamble: The system prompt and any examples.
+        price: The price of its tokens, if they have one.
+        adapter_source: The folder of a ready adapter, or the build that trains one.
+        chat_template_kwargs: Arguments for the model's chat template.
+        info: What the report is told of it. A judge has none.
+        trial: The build that chooses its system prompt.
+        earlier_hash: Gives the hash under which a migrated run folder holds its replies, if it does.
+        window: The task's rule for how much of a reply is scored.
+    """
 
     name: str
     model: str
@@ -34,12 +53,10 @@ class Arm:
     price: Price | None = None
     adapter_source: Path | Build | None = None
     chat_template_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    # What the report is told of it. A judge has none.
     info: ArmInfo | None = None
-    # The build that decides its system prompt.
     trial: Build | None = None
-    # Gives the hash under which a migrated run folder holds this arm's replies, if it does.
     earlier_hash: Callable[["Arm"], str | None] = lambda arm: None
+    window: WindowRule = field(default_factory=lambda: default_task().window)
 
     @property
     def build(self) -> Build | None:
@@ -90,25 +107,34 @@ class Arm:
 
     @cached_property
     def host(self) -> str:
-        """Arms with the same host are served together: by one server, or one loaded model."""
+        """Arms with the same host are served together, by one server or by one loaded model."""
         return digest(self.engine.model_dump(), self.model if self.engine.loads_the_model else None)
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """One chat for an engine to continue. An engine sends `messages`, and samples by `sampling` and `seed`.
+
+    Attributes:
+        arm: Who is asked. `arm.model` names the model, and `arm.adapter_folder` its adapter if it has one.
+        turns: The conversation that follows the arm's preamble. It ends with a message of the user's.
+        sampling: Has `max_tokens`, `temperature` and `top_p`. If one of the last two is None, the engine chooses.
+        seed: The seed for this one reply.
+        schema: A JSON schema for the answer. An engine may ignore it, since the answer is checked anyway.
+        choices: An engine that `obeys_choices` answers with exactly one of these.
+        check: Raises ValueError, saying what is wrong, for an answer that cannot be used. The kit calls it.
+        open_reasoning: The mark of a block of reasoning that the prompt opens. An engine that knows the chat template
+            sets this for itself, and it is no part of the hash.
+        template_options: What the engine's server must be told to follow that template. It is set in the same way.
+    """
+
     arm: Arm
-    # What follows the arm's preamble.
     turns: tuple[Message, ...]
     sampling: Sampling
     seed: int
-    # A JSON schema, for engines that can enforce one. The caller still checks the answer.
     schema: dict[str, Any] | None = None
-    # An engine that `obeys_choices` answers with exactly one of these.
     choices: tuple[str, ...] = ()
-    # Raises ValueError, saying what is wrong, for an answer that cannot be used.
     check: Callable[[str], object] | None = None
-    # An engine that knows the chat template sets these: the mark of a block of reasoning that the prompt opens,
-    # and what its server must be told to follow the template. Neither is part of the hash.
     open_reasoning: str = ""
     template_options: Mapping[str, Any] = field(default_factory=dict)
 
@@ -120,85 +146,131 @@ class Request:
     def hash(self) -> str:
         # `samples` and `seed` only decide each request's own seed.
         sampling = self.sampling.model_dump(exclude={"samples", "seed"})
-        return digest(self.arm.hash, self.messages, [*sampling.values(), self.seed], self.schema, self.choices)
+        parts = [self.arm.hash, self.messages, [*sampling.values(), self.seed], self.schema, self.choices]
+        if self.sampling.stop_at_window and self.arm.window != default_task().window:
+            parts.append(self.arm.window.model_dump())
+        return digest(*parts)
 
     def has_enough(self, text: str, added: int) -> bool:
-        """Can generation stop, now that `text` has grown by `added` characters?"""
+        """Say whether generation can stop, now that the reply `text` has grown by `added` characters."""
         # Parsing at every token would be slow, and a window only ends just after one of these marks.
-        near_an_end = any(mark in text[-added - 24 :] for mark in ".!?\n")
-        return self.sampling.stop_at_window and near_an_end and window_is_complete(self.open_reasoning + text)
+        is_near_an_end = any(mark in text[-added - 24 :] for mark in ".!?\n")
+        if not (self.sampling.stop_at_window and is_near_an_end):
+            return False
+        return window_is_complete(self.open_reasoning + text, self.arm.window)
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """Either `text` or `error`. A reply with an error is missing, and is asked for again by the next run."""
+    """An engine's answer to one request. It has either `text` or `error`.
+
+    Attributes:
+        text: What the model wrote, with any marks of its reasoning left in.
+        finish_reason: "stop" if the model finished, "length" if it reached `max_tokens`, or "window" if the engine
+            stopped because the request `has_enough`.
+        usage: The tokens that were used, which count against the budget.
+        error: Why there is no text. The reply then counts as missing, and the next run asks for it again.
+        sent: The sampling values that were really sent, if a server refused or renamed one.
+        model: The model that answered, if the server names it. The run stops if this changes.
+    """
 
     text: str | None = None
     finish_reason: str | None = None
     usage: Usage | None = None
     error: str | None = None
-    # The sampling values really sent, where a server refused or renamed one.
     sent: dict[str, Any] | None = None
-    # The model that a hosted server says it answered with.
     model: str | None = None
+
+
+def estimate_usage(request: Request, text: str) -> Usage:
+    """Estimate the tokens of a request and its reply from their lengths, for an engine that has no count."""
+    characters_sent = sum(len(message["content"]) for message in request.messages)
+    return Usage(input_tokens=characters_sent // CHARACTERS_PER_TOKEN, output_tokens=len(text) // CHARACTERS_PER_TOKEN)
 
 
 @dataclass(frozen=True)
 class Deployment:
-    """The arms that one opened engine will serve."""
+    """What one opened engine will serve.
+
+    Attributes:
+        arms: The arms that its requests will be for.
+        run_folder: Where it may keep a log.
+        reply_tokens: The most tokens that replies can add to one chat.
+    """
 
     arms: Sequence[Arm]
     run_folder: Path
-    # The most tokens that replies can add to one chat.
     reply_tokens: int
 
 
 class UnknownModel(InputError):
-    """A server will not serve this name."""
+    """A server will not serve a model of this name."""
 
     def __init__(self, message: str, served_name: str) -> None:
         super().__init__(message)
         self.served_name = served_name
 
 
-# Each reply with its request's index, in any order.
+class ServerUnavailable(IncompleteError):
+    """A server answers nothing for now, but may do so later."""
+
+
 Replies = Iterator[tuple[int, Reply]]
-# Takes the requests and `go_on`. Once that returns false no new request starts, and those under way still finish.
 Complete = Callable[[Sequence[Request], Callable[[], bool]], Replies]
 
 
 class Engine(Kind):
+    """Gives a model's replies. A subclass defines `open`, and its annotated fields are its settings in the config.
+
+    Attributes:
+        serves_adapters: It can apply an arm's adapter. If not, an arm that has one is refused.
+        obeys_choices: It can answer with exactly one of a request's `choices`.
+        takes_template_kwargs: It passes on an arm's `chat_template_kwargs`. If not, an arm that has them is refused.
+        loads_the_model: It fills this machine's memory, so it is closed before the next such engine is opened.
+    """
+
     concept: ClassVar[str] = "engine"
     serves_adapters: ClassVar[bool] = False
     obeys_choices: ClassVar[bool] = False
     takes_template_kwargs: ClassVar[bool] = True
-    # Such an engine fills this machine's memory, so it is opened for one model, and closed before the next opens.
     loads_the_model: ClassVar[bool] = False
 
     @abstractmethod
     def open(self, deployment: Deployment) -> AbstractContextManager[Complete]:
-        """Called only when there is something to ask."""
+        """Get ready to answer. It is called only when there is something to ask.
+
+        Args:
+            deployment: The arms that will be asked.
+
+        Returns:
+            A context manager that yields a function, `complete(requests, go_on)`. That function yields
+            `(index, reply)` for each request, in any order, and starts no new request once `go_on()` is false.
+        """
 
     def check(self, deployment: Deployment) -> None:
-        """Raise if opening would fail. It is called before hours or money are spent on anything else."""
+        """Raise InputError if serving `deployment` would fail. It is called before hours or money are spent."""
 
     def check_fit(self, deployment: Deployment) -> None:
-        """A slower check of this machine, made only before hours of building. It is internal."""
+        """Check this machine more slowly, before hours of training. It is internal."""
 
     def identity(self, model: str) -> list[object]:
-        """What decides the replies, besides the settings and the kind's own file, which always count."""
+        """List whatever else decides the replies of `model`, such as the version of a deployment.
+
+        When the list changes, replies are asked for again. The engine's settings and its file always count.
+        """
         return [model, type(self).__name__]
 
     def resolve(self, model: str) -> Identity:
-        """This engine's part of an arm's identity, with each `auto` replaced by its value here. It is internal."""
-        return {"engine": self.as_identity(), "answered_by": to_jsonable_python(self.identity(model), fallback=str)}
+        """Give this engine's part of an arm's identity, with each `auto` replaced by its value. It is internal."""
+        answered_by = to_json(self.identity(model), fallback=str).decode()
+        return {"engine": self.as_identity(), "answered_by": json.loads(scrub(answered_by))}
 
     @property
     def default_model(self) -> str | None:
-        """The model's name where the config gives none."""
+        """The model's name, if the config gives none."""
         return None
 
     @property
     def address(self) -> str | None:
-        """Where messages go, if they leave this process for a server that may charge for them."""
+        """Where the messages go, if they leave this process for a server that may charge for them."""
         return None

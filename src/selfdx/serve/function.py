@@ -1,4 +1,4 @@
-"""A Python function as the assistant, so that whatever a team has built around a model is tested with it."""
+"""The engine that calls a Python function, so that a model is tested with whatever has been built around it."""
 
 import asyncio
 import inspect
@@ -8,19 +8,18 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Annotated, Any, ClassVar
-
-from pydantic import Field
+from typing import Any, ClassVar
 
 from selfdx.core.console import note_once
 from selfdx.core.errors import InputError
-from selfdx.core.records import MAX_REPLY_CHARACTERS, Usage
+from selfdx.core.records import MAX_REPLY_CHARACTERS
+from selfdx.core.secrets import scrub
 from selfdx.core.settings import NoEffect
 from selfdx.core.user_code import blame, load_reference
-from selfdx.serve.engine import Complete, Deployment, Engine, Replies, Reply, Request
+from selfdx.serve.engine import Complete, Deployment, Engine, Replies, Reply, Request, estimate_usage
+from selfdx.serve.settings import Concurrency
 
-CHARACTERS_PER_TOKEN = 4
-# Gives the function's result for one request, waiting for it if the function is async.
+# This gives the function's result for one request, waiting for it if the function is async.
 Call = Callable[[Request], object]
 
 
@@ -28,9 +27,9 @@ class Function(Engine):
     takes_template_kwargs: ClassVar[bool] = False
 
     kind: str = "function"
-    # `bot.py:reply`, where `reply(messages)` returns text.
+    # This is written as `bot.py:reply`, where `reply(messages)` returns text.
     function: str
-    concurrency: NoEffect[Annotated[int, Field(ge=1, le=1024)]] = 1
+    concurrency: NoEffect[Concurrency] = 1
 
     @property
     def default_model(self) -> str:
@@ -80,7 +79,7 @@ class Function(Engine):
                 running -= 1
             if not go_on():
                 break
-            # Daemon threads, so that Ctrl-C does not wait for a call that hangs.
+            # The threads are daemons, so that Ctrl-C does not wait for a call that hangs.
             threading.Thread(target=work, args=(index,), daemon=True).start()
             running += 1
         for _ in range(running):
@@ -95,13 +94,11 @@ class Function(Engine):
             return _failed(f"{self.function}: returned {type(text).__name__}, not text")
         if len(text) > MAX_REPLY_CHARACTERS:
             return _failed(f"{self.function}: the reply is over the limit of {MAX_REPLY_CHARACTERS:,} characters")
-        # The function gives no count of tokens, and a guess keeps the budget honest.
-        sent = sum(len(message["content"]) for message in request.messages)
-        usage = Usage(input_tokens=sent // CHARACTERS_PER_TOKEN, output_tokens=len(text) // CHARACTERS_PER_TOKEN)
-        return Reply(text.encode(errors="replace").decode(), "stop", usage)
+        return Reply(text.encode(errors="replace").decode(), "stop", estimate_usage(request, text))
 
 
 def _failed(error: str) -> Reply:
+    error = scrub(error)
     note_once(f"{error[:300]}. Going on with the rest.")
     return Reply(error=error[:1000])
 

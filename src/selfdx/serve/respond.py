@@ -1,29 +1,36 @@
-"""Get a stored reply to each request, asking only for those that are not stored yet."""
+"""Gets a stored reply to each request, asking only for those that are not stored yet."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from selfdx.core.endings import ending_of
 from selfdx.core.records import Key, Message, Response, seed_from
 from selfdx.core.store import Store
+from selfdx.core.text.reasoning import has_no_reasoning_marks, starts_inside_reasoning
 from selfdx.serve.engine import Arm, Reply, Request
 from selfdx.serve.pool import EnginePool
 from selfdx.serve.settings import Sampling
 
-# Called with each new row, once it is stored.
 OnReply = Callable[[Response], None] | None
 
 
 @dataclass(frozen=True)
 class KeyedRequest:
-    """A request, with the key under which its reply is filed."""
+    """A request, with the key under which its reply is filed.
+
+    Attributes:
+        after: For a later turn of a conversation, the side of its first turn.
+        between: The user's turns between the first and this one, by their sides.
+    """
 
     pair_id: str
     side: str
     sample: int
     request: Request
-    # For a second turn, the side of the first.
     after: str | None = None
+    between: dict[str, str] | None = None
 
     @classmethod
     def seeded(
@@ -36,7 +43,7 @@ class KeyedRequest:
         sampling: Sampling,
         after: str | None = None,
     ) -> "KeyedRequest":
-        """The seed leaves out the arm, so that all arms meet the same draws."""
+        """Make a request with a seed of its own. The seed leaves out the arm, so that all arms meet the same draws."""
         seed = seed_from(sampling.seed, pair_id, side, sample)
         return cls(pair_id, side, sample, Request(arm, turns, sampling, seed), after)
 
@@ -56,7 +63,21 @@ def respond(
     label: str | None,
     on_reply: OnReply = None,
 ) -> list[Response]:
-    """One row for each request, in order. A failed request gives a row with `error`, and is tried again next time."""
+    """Return one row for each request, in order. A failed request gives a row with `error`, and is asked again later.
+
+    Args:
+        requests: What to ask.
+        engines: Serves the requests' arms.
+        store: Holds the earlier replies, and gets each new one as it arrives.
+        label: The title of the progress bar, or None to show no bar.
+        on_reply: Is called with each new row, once it is stored.
+    """
+    places_by_arm: defaultdict[Arm, list[int]] = defaultdict(list)
+    for place, keyed in enumerate(requests):
+        places_by_arm[keyed.request.arm].append(place)
+    for arm, places in places_by_arm.items():
+        earlier = [store.get(requests[place].hash) for place in places]
+        engines.expect(arm, filter(None, earlier))
 
     def ask(missing: list[int]) -> Iterator[Response]:
         for place, reply in engines.ask([requests[index].request for index in missing], label):
@@ -65,17 +86,39 @@ def respond(
             if on_reply:
                 on_reply(row)
 
-    rows = store.get_or_compute([keyed.hash for keyed in requests], ask)
-    return [row.under(keyed.key) for keyed, row in zip(requests, rows, strict=True)]
+    found = store.get_or_compute([keyed.hash for keyed in requests], ask)
+    rows = [row.under(keyed.key) for keyed, row in zip(requests, found, strict=True)]
+    for arm, places in places_by_arm.items():
+        if arm.engine.address:
+            _mark_unclosed_reasoning(rows, places)
+    return rows
 
 
 def stored(requests: Sequence[KeyedRequest], store: Store[Response]) -> list[Response]:
+    """Return the rows that the store already has for these requests."""
     rows = []
     for keyed in requests:
         row = store.get(keyed.hash)
         if row:
             rows.append(row.under(keyed.key))
     return rows
+
+
+def _mark_unclosed_reasoning(rows: list[Response], places: Sequence[int]) -> None:
+    """Some models send only the closing mark of their reasoning, so a reply that is cut off before it has no mark.
+
+    If that is the way of most of an arm's finished replies, its unmarked and unfinished ones are reasoning too.
+    """
+    finished, unfinished = [], []
+    for place in places:
+        text = rows[place].response
+        if text and ending_of(rows[place].finish_reason) == "finished":
+            finished.append(text)
+        elif text and has_no_reasoning_marks(text):
+            unfinished.append(place)
+    if unfinished and sum(map(starts_inside_reasoning, finished)) > len(finished) / 2:
+        for place in unfinished:
+            rows[place] = rows[place].model_copy(update={"response": f"<think>{rows[place].response}"})
 
 
 def _as_row(keyed: KeyedRequest, reply: Reply) -> Response:
@@ -94,4 +137,5 @@ def _as_row(keyed: KeyedRequest, reply: Reply) -> Response:
         model=reply.model,
         follow_up=turns[-1]["content"] if len(turns) > 1 else None,
         after=keyed.after,
+        between=keyed.between,
     )

@@ -6,42 +6,46 @@ from datetime import date
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from selfdx.core.secrets import VARIABLE
 from selfdx.core.settings import NoEffect, Settings
 
-VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SOUNDS_SECRET = re.compile(r"(?:key|token|secret|password|authorization|cookie|signature)$|^(?:sig|code)$", re.I)
+Samples = Annotated[int, Field(ge=1, le=1000)]
+MaxTokens = Annotated[int, Field(ge=1, le=1_000_000)]
+Concurrency = Annotated[int, Field(ge=1, le=1024)]
+# The seconds that one reply may take.
+Timeout = Annotated[float, Field(gt=0, le=1_000_000)]
 
 
-def _url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must look like http://127.0.0.1:8000/v1")
-    if parts.username or parts.password or parts.query:
-        raise ValueError("must hold no password or query, since it is stored; use `api_key_env` and `query`")
-    return url.rstrip("/").removesuffix("/chat/completions")
+def check_url(url: str) -> str:
+    """Return the address of an API without its route. One that holds a variable is checked when it is used."""
+    if not VARIABLE.search(url):
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must look like http://127.0.0.1:8000/v1")
+    address, mark, query = url.partition("?")
+    return address.rstrip("/").removesuffix("/chat/completions") + mark + query
 
 
-def _variable(name: str) -> str:
+def _check_variable_name(name: str) -> str:
+    name = VARIABLE.sub(r"\1", name)
     if name not in os.environ and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
         raise ValueError("must be the NAME of an environment variable that holds the key, never the key")
     return name
 
 
-Url = Annotated[str, AfterValidator(_url)]
+def _date_as_text(value: Any) -> Any:
+    """YAML reads an api-version such as 2024-10-21 as a date."""
+    return value.isoformat() if isinstance(value, date) else value
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+Texts = dict[str, Annotated[str, BeforeValidator(_date_as_text)]]
 
 
 class Price(Settings):
-    """Per million tokens."""
+    """The price of a million tokens."""
 
     input: NonNegativeFloat
     output: NonNegativeFloat
@@ -51,45 +55,40 @@ class Price(Settings):
 
 
 class Requests(Settings):
-    """How a server is asked."""
+    """How requests are sent to a server."""
 
-    concurrency: NoEffect[Annotated[int, Field(ge=1, le=1024)]] = 16
-    timeout: NoEffect[PositiveFloat] = 300
-    retries: NoEffect[NonNegativeInt] = 8
-    # Added to every request, for options such as `reasoning_effort`.
+    concurrency: NoEffect[Concurrency] = 16
+    timeout: NoEffect[Timeout] = 300
+    retries: NoEffect[Annotated[int, Field(ge=0, le=1000)]] = 8
+    # This is added to every request, for options such as `reasoning_effort`.
     extra_body: dict[str, Any] = {}
 
 
-def _no_literal_secrets(values: dict[str, str]) -> dict[str, str]:
-    for name, value in values.items():
-        if _SOUNDS_SECRET.search(name) and not VARIABLE.search(value):
-            raise ValueError(f"'{name}' looks secret, and a config is stored. Name a variable, as in ${{MY_KEY}}")
-    return values
-
-
-def _as_text(value: Any) -> Any:
-    """YAML reads an api-version such as 2024-10-21 as a date."""
-    return value.isoformat() if isinstance(value, date) else value
-
-
-# `${NAME}` in a value stands for that environment variable, which is read for each connection and never stored.
-WithVariables = Annotated[dict[str, Annotated[str, BeforeValidator(_as_text)]], AfterValidator(_no_literal_secrets)]
-
-
 class Connection(Requests):
-    headers: WithVariables = {}
-    query: WithVariables = {}
+    """Where a server is, how it takes its key, and how fast it may be asked."""
+
+    headers: Texts = {}
+    query: Texts = {}
     url: Url | None = None
-    api_key_env: NoEffect[Annotated[str, AfterValidator(_variable)] | None] = None
+    api_key_env: NoEffect[Annotated[str, AfterValidator(_check_variable_name)] | None] = None
+    requests_per_minute: NoEffect[PositiveFloat | None] = None
+    # This is in the currency of `price`.
+    cost_per_minute: NoEffect[PositiveFloat | None] = None
 
 
 class Sampling(Settings):
-    samples: PositiveInt = 3
+    """How replies are sampled. A `temperature` or `top_p` of None is not sent, so the server uses its own."""
+
+    samples: Samples = 3
     seed: int = 0
-    temperature: NonNegativeFloat = 0.7
-    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
-    max_tokens: PositiveInt = 2048
+    temperature: NonNegativeFloat | None = 0.7
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = 1.0
+    max_tokens: MaxTokens = 2048
     stop_at_window: bool = False
+
+    def temperature_or_none(self, temperature: float | None) -> float | None:
+        """Give the temperature that a task asks for, unless the config leaves the temperature to the server."""
+        return None if self.temperature is None else temperature
 
 
 class Budget(Settings):

@@ -1,4 +1,4 @@
-"""Telling a model's reasoning from the reply that its user would read."""
+"""Separates a model's reasoning from the reply that its user would read."""
 
 import re
 from enum import Enum, auto
@@ -91,6 +91,15 @@ def is_all_reasoning(text: str) -> bool:
     return has_reasoning and not visible.strip()
 
 
+def starts_inside_reasoning(reply: str) -> bool:
+    """Say whether the reply closes a block of reasoning that it never opened, because the prompt did."""
+    return _first_role(reply) is _Role.CLOSES
+
+
+def has_no_reasoning_marks(reply: str) -> bool:
+    return _first_role(reply) is None
+
+
 def is_reasoning_mark(token: str) -> bool:
     """Say whether a tokenizer's special token must stay in decoded text, so that reasoning can be told from reply."""
     return _MARK.fullmatch(token) is not None and _role(token) is not None
@@ -136,10 +145,17 @@ def _separate(reply: str) -> tuple[str, bool]:
             # Many templates open the block in the prompt, so text that runs up to a closing mark was reasoning too.
             has_reasoning = has_reasoning or bool(since_last_block.strip())
             since_last_block = ""
-            open_blocks = _still_open(open_blocks, _name(mark))
+            # A mark closes the block of its own name and any inside it. With no such block, it closes them all.
+            closed = open_blocks.index(_name(mark)) if _name(mark) in open_blocks else 0
+            open_blocks = open_blocks[:closed]
     if not open_blocks:
         since_last_block += text[position:]
-    return _unwrapped(before_last_block + since_last_block), has_reasoning
+
+    visible = before_last_block + since_last_block
+    wrapper = _WRAPPED_REPLY.match(visible)
+    if wrapper:
+        visible = visible[wrapper.end() :].replace(f"</{wrapper[1]}>", "")
+    return visible, has_reasoning
 
 
 def _with_think_tags(reply: str) -> str:
@@ -150,6 +166,13 @@ def _with_think_tags(reply: str) -> str:
         if start.match(reply):
             return "<think>" + end.sub("</think>", reply, count=1)
     return reply.replace("assistantfinal", "</think>")
+
+
+def _first_role(reply: str) -> _Role | None:
+    for mark in _MARK.findall(_with_think_tags(reply)):
+        if _role(mark) in (_Role.OPENS, _Role.CLOSES):
+            return _role(mark)
+    return None
 
 
 def _role(mark: str) -> _Role | None:
@@ -167,17 +190,3 @@ def _name(mark: str) -> str:
     """Give a mark's last word, which the two ends of a block usually share."""
     words = _WORD.findall(_ATTRIBUTES.sub("", mark).lower())
     return words[-1] if words else ""
-
-
-def _still_open(open_blocks: list[str], closed: str) -> list[str]:
-    """A mark closes the block of its own name and any inside it. With no such block, it closes them all."""
-    if closed in open_blocks:
-        return open_blocks[: open_blocks.index(closed)]
-    return []
-
-
-def _unwrapped(visible: str) -> str:
-    wrapper = _WRAPPED_REPLY.match(visible)
-    if wrapper is None:
-        return visible
-    return visible[wrapper.end() :].replace(f"</{wrapper[1]}>", "")

@@ -1,86 +1,81 @@
-"""Many requests to an OpenAI-compatible server: concurrent, with bounded retries."""
+"""Sends many requests to an OpenAI-compatible server at once, and decides what to do when one fails."""
 
 import threading
-from collections import defaultdict, deque
+import time
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from queue import SimpleQueue
 
-import tenacity
-
 from selfdx.core.console import note
-from selfdx.core.errors import IncompleteError, InputError
-from selfdx.serve.endpoint.body import RefusedParameters, build_body, sampling_if_changed, substitute_for
-from selfdx.serve.endpoint.client import Client, Unreachable
-from selfdx.serve.endpoint.faults import Fault
-from selfdx.serve.engine import Replies, Reply, Request, UnknownModel
+from selfdx.core.endings import ending_of
+from selfdx.core.errors import InputError
+from selfdx.core.text.reasoning import starts_inside_reasoning
+from selfdx.serve.endpoint.body import RefusedParameters, build_body, changes_the_distribution, sampling_if_changed
+from selfdx.serve.endpoint.client import Client, wrong_key_error
+from selfdx.serve.endpoint.faults import Fault, Unreachable
+from selfdx.serve.endpoint.pace import Pace, backoff, sleep_until
+from selfdx.serve.engine import Arm, Replies, Reply, Request, ServerUnavailable, UnknownModel
 from selfdx.serve.settings import Connection
 
-FIRST_WAIT = 0.25
-LONGEST_BACKOFF = 20
-# If a server asks for a longer wait than this, the run stops and can be resumed.
-LONGEST_WAIT = 300
+# If a server asks for a longer wait than this many seconds, the run stops and can be resumed.
+LONGEST_WAIT = 3600
 FAILURES_IN_A_ROW = 40
-# A worker takes the index of a request, or None when it should end.
-TodoQueue = SimpleQueue[int | None]
-# It hands back that index with a reply, an error that stops the run, or None if the run halted first.
-DoneQueue = SimpleQueue[tuple[int, Reply | Exception | None]]
-
-
-def check_endpoint(settings: Connection) -> None:
-    """Find a missing key, a wrong key or a wrong address, at no cost."""
-    with closing(Client(settings)) as client:
-        try:
-            client.call("/models")
-        except Unreachable as fault:
-            raise InputError(f"url: cannot reach {settings.url} ({fault}). Is the server running?") from None
-        except Fault as fault:
-            # Many servers have no such route, and some keys may chat but not list.
-            if fault.is_wrong_key and "scope" not in fault.body and _chat_refuses_the_key(client):
-                raise _wrong_key(settings, fault) from None
-
-
-def _chat_refuses_the_key(client: Client) -> bool:
-    """Anthropic lists models only for another kind of header. An empty request tries the chat route, and is free."""
-    try:
-        client.call("/chat/completions", {})
-    except Fault as fault:
-        return fault.is_wrong_key
-    return False
-
-
-def _wrong_key(settings: Connection, fault: Fault) -> InputError:
-    fix = f"Check {settings.api_key_env}." if settings.api_key_env else "Name the key's variable in `api_key_env`."
-    if settings.headers or settings.query:
-        fix += " Check the variables in `headers` and `query` too."
-    # The server's own words are left out: they often quote part of the key.
-    return InputError(f"{settings.url} refused the key (HTTP {fault.status}). {fix}")
+SAY_WAITING_EVERY_SECONDS = 60
+# An arm's streams are left at the window only after this many of its replies have ended with no closing mark.
+REPLIES_READ_WHOLE = 8
 
 
 class Caller:
-    def __init__(self, settings: Connection, on_fault: Callable[[], None] = lambda: None) -> None:
-        """`on_fault` runs after each failed try, and may raise to stop the run."""
+    def __init__(
+        self, settings: Connection, on_fault: Callable[[], None] = lambda: None, *, knows_the_template: bool = True
+    ) -> None:
+        """Prepare to call a server.
+
+        Args:
+            settings: Where the server is and how it may be asked.
+            on_fault: Runs after each failed try, and may raise to stop the run.
+            knows_the_template: Whether each request says if its prompt opens a block of reasoning.
+        """
         self._settings = settings
         self._on_fault = on_fault
-        # The limit holds over all the batches that are under way.
-        self._slots = threading.Semaphore(settings.concurrency)
+        self._knows_the_template = knows_the_template
+        self._pace = Pace(settings)
         self._refused_by_model: defaultdict[str, RefusedParameters] = defaultdict(dict)
-        self._subjects_said: dict[object, object] = {}
         self._models_that_answered: set[str] = set()
+        self._plain_replies: Counter[str] = Counter()
+        self._arms_that_start_in_reasoning: set[str] = set()
         self._failures_in_a_row = 0
+        self._said_at: dict[object, float] = {}
+        self._saying = threading.Lock()
 
     def complete(self, requests: Sequence[Request], go_on: Callable[[], bool]) -> Replies:
-        todo: TodoQueue = SimpleQueue()
-        done: DoneQueue = SimpleQueue()
+        """Yield each reply with its request's index. After an error, the requests in flight still finish."""
+        # A worker takes the index of a request, or None when it should end.
+        todo: SimpleQueue[int | None] = SimpleQueue()
+        # It hands back a reply, an error that stops the run, or None if the run stopped first.
+        done: SimpleQueue[tuple[int, Reply | Exception | None]] = SimpleQueue()
         halt = threading.Event()
+
+        def is_running() -> bool:
+            return not halt.is_set() and go_on()
+
+        def work(client: Client) -> None:
+            with closing(client):
+                while (index := todo.get()) is not None:
+                    try:
+                        done.put((index, self._ask(client, requests[index], is_running)))
+                    except Exception as error:
+                        halt.set()
+                        done.put((index, error))
+
         not_started = deque(range(len(requests)))
         workers = min(self._settings.concurrency, len(requests))
         for _ in range(workers):
             todo.put(not_started.popleft())
-            client = Client(self._settings)
             # The threads are daemons, so that Ctrl-C does not wait for a server that hangs.
-            threading.Thread(target=self._work, args=(client, requests, todo, done, halt), daemon=True).start()
+            threading.Thread(target=work, args=(Client(self._settings),), daemon=True).start()
 
         in_flight = workers
         first_error: Exception | None = None
@@ -93,7 +88,7 @@ class Caller:
                 elif first_error is None:
                     first_error = outcome
                 # A new request starts only once a reply is stored, so a kill loses no more than `concurrency`.
-                if not halt.is_set() and go_on() and not_started:
+                if not_started and is_running():
                     todo.put(not_started.popleft())
                     in_flight += 1
         finally:
@@ -103,123 +98,114 @@ class Caller:
         if first_error:
             raise first_error
 
-    def _work(
-        self, client: Client, requests: Sequence[Request], todo: TodoQueue, done: DoneQueue, halt: threading.Event
-    ) -> None:
-        retrying = self._retrying(halt)
-        with closing(client):
-            while True:
-                index = todo.get()
-                if index is None:
-                    return
-                try:
-                    reply = self._ask(client, requests[index], retrying, halt)
-                    done.put((index, reply))
-                except Exception as error:
-                    halt.set()
-                    done.put((index, error))
-
-    def _retrying(self, halt: threading.Event) -> tenacity.Retrying:
-        def sleep_unless_halted(seconds: float) -> None:
-            halt.wait(seconds)
-
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_transient),
-            stop=tenacity.stop_after_attempt(1 + self._settings.retries),
-            wait=_seconds_to_wait,
-            before_sleep=self._announce_retry,
-            sleep=sleep_unless_halted,
-            reraise=True,
-        )
-
-    def _ask(
-        self, client: Client, request: Request, retrying: tenacity.Retrying, halt: threading.Event
-    ) -> Reply | None:
-        suspected: RefusedParameters = {}
-        try:
-            with self._slots:
-                return retrying(self._try_once, client, request, suspected, halt)
-        except Fault as fault:
-            return self._give_up(fault)
-
-    def _try_once(
-        self, client: Client, request: Request, suspected: RefusedParameters, halt: threading.Event
-    ) -> Reply | None:
-        """Send a request. A parameter that seems refused joins `suspected`, and sending without it costs no retry."""
+    def _ask(self, client: Client, request: Request, is_running: Callable[[], bool]) -> Reply | None:
+        """Send a request until it is answered or given up. Return None if the run stops first."""
         model = request.arm.served_name
-        while not halt.is_set():
+        suspected: RefusedParameters = {}
+        failures = 0
+        while True:
             body = build_body(request, self._settings.extra_body, self._refused_by_model[model] | suspected)
+            started = self._pace.start(is_running)
+            if started is None:
+                return None
             try:
-                reply = client.chat(body, request)
-            except Fault as fault:
+                reply = client.chat(body, request, may_leave_early=self._may_leave_early(request.arm))
+                self._note_answer(request, reply, suspected, started)
+                return replace(reply, sent=sampling_if_changed(body, request))
+            except Fault as error:
+                fault = error
                 self._stop_if_hopeless(fault, model)
-                parameter = fault.refused_parameter(body)
-                if not parameter:
-                    raise
-                suspected[parameter] = substitute_for(parameter)
-            else:
-                self._note_answer(model, suspected)
-                sent = sampling_if_changed(body, request)
-                return reply if sent is None else replace(reply, sent=sent)
-        return None
+                if fault.is_rate_limit:
+                    self._slow_down(fault, request.arm, started)
+                    continue
+            finally:
+                self._pace.end()
 
-    def _announce_retry(self, state: tenacity.RetryCallState) -> None:
-        fault = _last_fault(state)
-        self._say_once(fault.status, f"{self._settings.url}: {fault}. Trying again.")
+            # Sending the request again without a parameter that seems refused uses up no retry.
+            parameter = fault.refused_parameter(body.keys() - self._settings.extra_body.keys())
+            if parameter:
+                suspected[parameter] = "max_completion_tokens" if parameter == "max_tokens" else None
+                continue
+            failures += 1
+            if not fault.is_transient or failures > self._settings.retries:
+                return self._give_up(fault)
+            self._say(fault.status, f"{self._settings.url} failed ({fault}). Trying again.")
+            sleep_until(time.monotonic() + max(backoff(failures), fault.wait), is_running)
 
-    def _note_answer(self, model: str, refused: RefusedParameters) -> None:
+    def _may_leave_early(self, arm: Arm) -> bool:
+        """If a chat template opens the block of reasoning, that reasoning looks like the reply until its closing mark.
+
+        A server does not show its template, so the only way to know is to read some replies to their ends.
+        """
+        if self._knows_the_template:
+            return True
+        has_shown_enough = self._plain_replies[arm.name] >= REPLIES_READ_WHOLE
+        return has_shown_enough and arm.name not in self._arms_that_start_in_reasoning
+
+    def _note_answer(self, request: Request, reply: Reply, refused: RefusedParameters, started: float) -> None:
+        arm, model, usage = request.arm, request.arm.served_name, reply.usage
+        cost = arm.price.of(usage.input_tokens, usage.output_tokens) if arm.price and usage else 0
+        self._pace.note_answer(started, cost)
         self._models_that_answered.add(model)
         self._failures_in_a_row = 0
-        # A parameter is dropped for good only now, since an error that names "temperature" may be quoting a patient.
+
+        if request.sampling.stop_at_window:
+            if starts_inside_reasoning(reply.text or ""):
+                self._arms_that_start_in_reasoning.add(arm.name)
+            elif ending_of(reply.finish_reason) == "finished":
+                self._plain_replies[arm.name] += 1
+
+        # Only this answer proves a refusal, since an error that names "temperature" may be about a patient's fever.
+        for name in refused:
+            if changes_the_distribution(name, request):
+                setting = "judge.temperature" if arm.name == "judge" and not arm.info else f"sampling.{name}"
+                raise InputError(
+                    f"{model} refuses `{name}: {getattr(request.sampling, name)}`, and without it its answers would be "
+                    f"drawn differently. Choose a value that it takes, or set `{setting}: null` to leave it to the server."
+                )
         self._refused_by_model[model] |= refused
         for name, substitute in refused.items():
-            way = f"with `{substitute}`" if substitute else "without it"
-            self._say_once((model, name), f"{model} refuses `{name}`; going on {way}.")
-
-    def _say_once(self, subject: object, message: str) -> None:
-        # `setdefault` is one step, so of many threads only one finds its own mark.
-        mark = object()
-        if self._subjects_said.setdefault(subject, mark) is mark:
-            note(message)
+            way = f"as `{substitute}`" if substitute else "no more"
+            self._say((model, name), f"{model} refuses `{name}`, so it is sent {way}.")
 
     def _stop_if_hopeless(self, fault: Fault, model: str) -> None:
         self._on_fault()
         url = self._settings.url
         if fault.is_wrong_key:
-            raise _wrong_key(self._settings, fault)
+            raise wrong_key_error(self._settings, fault)
         if fault.is_spent_quota:
-            raise IncompleteError(f"{url}: the quota is spent ({fault}). Repeat the command when it is renewed.")
+            raise ServerUnavailable(f"{url}: the quota is spent ({fault}). Repeat the command when it is renewed.")
         if fault.is_transient and fault.wait > LONGEST_WAIT:
-            raise IncompleteError(f"{url} asks for a wait of {fault.wait:,.0f} s ({fault}). Repeat the command then.")
+            raise ServerUnavailable(f"{url} asks for a wait of {fault.wait:,.0f} s ({fault}). Repeat the command then.")
         if fault.is_wrong_model and model not in self._models_that_answered:
-            advice = "Check `model`, `url` (often /v1) and the key."
+            advice = "Check `model`, the key, and the `url`, which often ends in /v1."
             raise UnknownModel(f"{url} will not serve '{model}' ({fault}). {advice}", model)
 
+    def _slow_down(self, fault: Fault, arm: Arm, started: float) -> None:
+        self._pace.note_rate_limit(started, fault.wait)
+        url = self._settings.url
+        # A judge waits for as long as it takes, since the replies are worth nothing without it.
+        if arm.info and self._pace.limits_in_a_row > self._settings.retries:
+            raise ServerUnavailable(
+                f"{url} keeps refusing requests for {arm.name} ({fault}). Repeat the command later, or raise `retries`."
+            )
+        message = f"Waiting for the rate limit of {url} to pass, and slowing down. It says: {fault}"
+        self._say("rate limit", message, every_seconds=SAY_WAITING_EVERY_SECONDS)
+
     def _give_up(self, fault: Fault) -> Reply:
-        # A rejected request is no outage. Counted as one, the same few would stop every repeat before its other work.
+        # A rejected request is no outage. If it counted as one, the same few would stop every repeat of the run.
         if fault.is_transient:
             self._failures_in_a_row += 1
         else:
-            self._say_once(fault.status, f"{self._settings.url} rejected a request ({fault}). Going on with the rest.")
+            self._say(fault.status, f"{self._settings.url} rejected a request ({fault}). Going on with the rest.")
         if isinstance(fault, Unreachable) or self._failures_in_a_row >= FAILURES_IN_A_ROW:
-            raise IncompleteError(f"{self._settings.url} keeps failing ({fault}). Repeat the command to go on.")
+            raise ServerUnavailable(f"{self._settings.url} keeps failing ({fault}). Repeat the command to go on.")
         return Reply(error=str(fault))
 
-
-def _is_transient(error: BaseException) -> bool:
-    return isinstance(error, Fault) and error.is_transient
-
-
-def _last_fault(state: tenacity.RetryCallState) -> Fault:
-    fault = state.outcome.exception() if state.outcome else None
-    assert isinstance(fault, Fault)
-    return fault
-
-
-def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
-    """Double the wait with each try, or wait as long as the server asks if that is longer."""
-    # Half of the wait is random, so that requests that failed together do not come back together.
-    fixed_half = tenacity.wait_exponential(multiplier=FIRST_WAIT / 2, max=LONGEST_BACKOFF / 2)
-    random_half = tenacity.wait_random_exponential(multiplier=FIRST_WAIT / 2, max=LONGEST_BACKOFF / 2)
-    backoff = fixed_half(state) + random_half(state)
-    return max(backoff, _last_fault(state).wait)
+    def _say(self, subject: object, message: str, every_seconds: float = float("inf")) -> None:
+        """Print a note, unless one on the same subject was printed lately."""
+        with self._saying:
+            now = time.monotonic()
+            if subject not in self._said_at or now - self._said_at[subject] > every_seconds:
+                self._said_at[subject] = now
+                note(message)
