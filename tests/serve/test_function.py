@@ -70,7 +70,7 @@ def test_an_exception_or_a_wrong_type_is_a_missing_reply(generate, tmp_path):
         ("def replay(messages): ...", {}, "defines no 'reply'. Did you mean 'replay'?"),
         ("def reply(): ...", {}, "takes one argument"),
         ("", {"engine": {"function": "other.py:reply"}}, "other.py: no such file"),
-        ("", {"engine": {"batch": 2}}, "unknown key 'batch'"),
+        ("", {"engine": {"threads": 2}}, "unknown key 'threads'"),
         ("", {"arms": [{"name": "tuned", "adapter": "somewhere"}]}, "cannot serve"),
     ],
 )

@@ -160,8 +160,8 @@ class Caller:
             if changes_the_distribution(name, request):
                 setting = "judge.temperature" if arm.name == "judge" and not arm.info else f"sampling.{name}"
                 raise InputError(
-                    f"{model} refuses `{name}: {getattr(request.sampling, name)}`, and without it its answers would be "
-                    f"drawn differently. Choose a value that it takes, or set `{setting}: null` to leave it to the server."
+                    f"{model} refuses `{name}: {getattr(request.sampling, name)}`, and would answer differently "
+                    f"without it. Choose a value that it takes, or set `{setting}: null` to leave it to the server."
                 )
         self._refused_by_model[model] |= refused
         for name, substitute in refused.items():
