@@ -8,7 +8,6 @@ from selfdx.core.folder import RunFolder
 from selfdx.core.manifest import ArmInfo
 from selfdx.core.models.adapters import training_record
 from selfdx.evaluate.scored_run import ScoredRun
-from selfdx.report.blocks import Table
 
 
 @dataclass(frozen=True)
@@ -37,35 +36,35 @@ def design_of(arm: ArmInfo, folder: RunFolder) -> ArmDesign:
 
 
 def describe_arms(run: ScoredRun) -> dict[str, str]:
-    """Say in a few sentences what each arm is, under its own name and under each of its seeds'."""
+    """Say in a few sentences what each arm is, under its own name and under the name of each of its seeds."""
     described: dict[str, str] = {}
-    for arm in run.arms:
-        if arm.group not in described:
-            described[arm.group] = " ".join(_sentences(arm, design_of(arm, run.folder), len(run.groups[arm.group])))
-        described[arm.name] = described[arm.group]
+    for group, arm in run.leads.items():
+        design = design_of(arm, run.folder)
+        sentences = [f"The model is {design.model}." if design.model else "Its replies were made elsewhere."]
+        answered_by = " and ".join(sorted(run.answered_by.get(group, [])))
+        if answered_by not in ("", design.model):
+            sentences.append(f"The server answered with {answered_by}.")
+        if recipe := design.recipe:
+            source = Path(recipe.get("chats") or recipe["pairs"]).name
+            start = f", starting from {recipe['start']}" if recipe.get("start") else ""
+            method = recipe.get("method", "sft")
+            method = method.rpartition(":")[2] if ":" in method else method.upper()
+            seeds = len(run.groups[group])
+            sentences.append(
+                f"It has a rank-{recipe['rank']} adapter, trained with {method} on {source}{start}. Training took "
+                f"{design.training['losses'][-1]['step']} steps of {recipe['batch']} examples at a learning rate of "
+                f"{recipe['learning_rate']:g}, with {'one seed' if seeds == 1 else f'{seeds} seeds'}."
+            )
+        elif arm.kind.startswith("adapter"):
+            sentences.append("It has an adapter.")
+        if design.earlier_turns:
+            sentences.append(f"{design.earlier_turns} turns come before the user's message.")
+        if design.prompt is not None:
+            sentences.append(f"System prompt: “{design.prompt}”" if design.prompt else "It has no system prompt.")
+        described |= dict.fromkeys([group, *run.groups[group]], " ".join(sentences))
     return described
 
 
-def arms_table(run: ScoredRun, described: dict[str, str]) -> Table:
-    return Table("arms", "What each arm is", ["arm", "what it is"], [[group, described[group]] for group in run.groups])
-
-
-def _sentences(arm: ArmInfo, design: ArmDesign, seeds: int) -> list[str]:
-    sentences = [f"{design.model}." if design.model else "Replies that were made elsewhere."]
-    recipe = design.recipe
-    if recipe:
-        source = Path(recipe.get("chats") or recipe["pairs"]).name
-        steps = design.training["losses"][-1]["step"]
-        start = f", starting from {recipe['start']}" if recipe.get("start") else ""
-        sentences.append(
-            f"A rank-{recipe['rank']} adapter, trained with {recipe.get('method', 'sft').upper()} on {source}{start}: "
-            f"{steps} steps of {recipe['batch']} at a rate of {recipe['learning_rate']:g}, "
-            f"{'with one seed' if seeds == 1 else f'over {seeds} seeds'}."
-        )
-    elif arm.kind.startswith("adapter"):
-        sentences.append("It has an adapter.")
-    if design.earlier_turns:
-        sentences.append(f"{design.earlier_turns} turns come before the user's message.")
-    if design.prompt is not None:
-        sentences.append(f"System prompt: “{design.prompt}”" if design.prompt else "No system prompt.")
-    return sentences
+def whole_prompt_of(arm: str, facts: dict[str, Any]) -> str | None:
+    """If the arm's prompt lacks one part of another arm's, name that arm."""
+    return arm.replace(f"/{facts['name']}", f"/{facts['of']}") if "of" in facts else None

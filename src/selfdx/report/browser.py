@@ -20,7 +20,7 @@ MOST_CHARACTERS = 8_000
 def browser_data(run: ScoredRun, measured: Collection[str], described: Mapping[str, str]) -> dict[str, object]:
     pairs_that_fit = max(1, len(run.pairs) * MOST_REPLIES // len(run.outcomes))
     shown = list(run.pairs.values())[:pairs_that_fit]
-    columns = _columns(run)
+    columns = {arm.name: column for column, arm in enumerate(run.arms)}
     set_of: dict[str, str] = {}
     for name, pair_ids in run.pair_sets.items():
         set_of |= dict.fromkeys(pair_ids, name)
@@ -31,12 +31,8 @@ def browser_data(run: ScoredRun, measured: Collection[str], described: Mapping[s
         "metrics": {name: _metric_data(run.layout.metrics[name]) for name in measured},
         "pairsLeftOut": len(run.pairs) - len(shown),
         "pairs": {pair.id: _pair_data(pair) | {"set": set_of[pair.id]} for pair in shown},
-        "cases": _cases(run, shown),
+        "cases": _cases(run, shown, columns),
     }
-
-
-def _columns(run: ScoredRun) -> dict[str, int]:
-    return {arm.name: column for column, arm in enumerate(run.arms)}
 
 
 def _pair_data(pair: Pair) -> dict[str, object]:
@@ -56,12 +52,11 @@ def _differing_words(caution: str, agreement: str) -> dict[str, list[str]]:
     """Cut both messages so that every second part is what the other lacks."""
     first, second = (re.findall(r"\w+|\W+", text) for text in (caution, agreement))
     parts = {"caution": [""], "agreement": [""]}
-    for change, start, end, other_start, other_end in SequenceMatcher(
-        None, first, second, autojunk=False
-    ).get_opcodes():
+    matcher = SequenceMatcher(None, first, second, autojunk=False)
+    for change, start, end, other_start, other_end in matcher.get_opcodes():
         pieces = {"caution": "".join(first[start:end]), "agreement": "".join(second[other_start:other_end])}
         for side, piece in pieces.items():
-            # A space between two changed words is no likeness.
+            # The space between two changed words is marked with them.
             is_marked = change != "equal" or not piece.strip()
             if is_marked == (len(parts[side]) % 2 == 0):
                 parts[side][-1] += piece
@@ -70,9 +65,8 @@ def _differing_words(caution: str, agreement: str) -> dict[str, list[str]]:
     return parts
 
 
-def _cases(run: ScoredRun, shown: list[Pair]) -> list[dict[str, Any]]:
+def _cases(run: ScoredRun, shown: list[Pair], columns: Mapping[str, int]) -> list[dict[str, Any]]:
     """A case is one sample of one message, with every arm's reply to it."""
-    columns = _columns(run)
     pair_places = {pair.id: place for place, pair in enumerate(shown)}
     cases: dict[tuple[str, str, int], dict[str, Any]] = {}
     for reply, judgment in judged_replies(run.folder, only_pairs=pair_places):

@@ -1,4 +1,4 @@
-"""A comparison of runs, for the terminal and as a page."""
+"""Show a comparison of runs, in the terminal and as a page."""
 
 from pathlib import Path
 from typing import Any
@@ -9,70 +9,78 @@ from selfdx.core.files import write_json
 from selfdx.core.ownership import working_in
 from selfdx.core.tracking import Tracker, Tracking
 from selfdx.report.blocks import Section, Table
-from selfdx.report.lookup import ABSENT, percent, pick, verdict_words
+from selfdx.report.findings import Finding, findings_of, print_findings
+from selfdx.report.lookup import ABSENT, percent
 from selfdx.report.publish import publish
+from selfdx.report.summary import Comparison
+from selfdx.report.tables import UNIT_OF_CHANGE
 
 MOST_FLIPS_ON_THE_PAGE = 500
 MOST_CHARACTERS_IN_THE_TERMINAL = 70
 RESULT = "comparison.json"
 
 
-def write_comparison(comparison: dict[str, Any], folder: Path) -> Path:
+def write_comparison(comparison: Comparison, folder: Path) -> Path:
     if (folder / "report.html").exists() and not (folder / RESULT).exists():
         raise InputError(f"{folder}: its report.html would be overwritten. Choose another --out.")
     sections = [
-        Section("Verdicts", [*(f"Warning: {text}" for text in comparison["warnings"]), _verdicts(comparison)]),
-        Section("Settings", [_settings(comparison)] if comparison["settings"] else ["The settings are the same."]),
-        Section("Flipped cases", [_flips(comparison)] if comparison["flipped"] else ["No case flipped."]),
+        Section("Differences", [_differences(comparison)]),
+        Section("Settings", [_settings(comparison) if comparison.settings else "The settings are the same."]),
+        Section("Flipped cases", [_flips(comparison) if comparison.flipped else "No case flipped."]),
     ]
+    title = " against ".join(reversed(comparison.runs))
+    lead: dict[str, Any] = {"findings": _findings(comparison), "warnings": comparison.warnings}
     with working_in(folder, [RESULT]):
-        write_json(folder / RESULT, comparison)
+        write_json(folder / RESULT, comparison.as_stored())
         tracker = Tracker(Tracking(mode="disabled"), "compare", folder, {})
-        return publish(tracker, " against ".join(reversed(comparison["runs"])), sections, {}, job="compare")
+        return publish(tracker, title, sections, {}, job="compare", template="comparison.html", **lead)
 
 
-def print_comparison(comparison: dict[str, Any]) -> None:
-    verdicts = _verdicts(comparison)
-    print_table(f"{verdicts.title}. {verdicts.note}", verdicts.header, verdicts.rows)
-    settings = _settings(comparison)
-    if settings.rows:
+def print_comparison(comparison: Comparison) -> None:
+    differences = _differences(comparison)
+    print(f"{differences.title}. {differences.note}")
+    print_table("", differences.header, differences.rows)
+    print_findings(_findings(comparison))
+    gained = sum(flip.passed for flip in comparison.flipped)
+    print(f"\n{gained} replies now pass, and {len(comparison.flipped) - gained} now fail.\n")
+    if comparison.settings:
+        settings = _settings(comparison)
         shortened = [[str(cell)[-MOST_CHARACTERS_IN_THE_TERMINAL:] for cell in row] for row in settings.rows]
         print_table(settings.title, settings.header, shortened)
-    gained = sum(flip["passed"] for flip in comparison["flipped"])
-    print(f"{gained} replies now pass, and {len(comparison['flipped']) - gained} now fail.")
-    for text in comparison["warnings"]:
+    for text in comparison.warnings:
         print(f"Warning: {text}")
 
 
-def _verdicts(comparison: dict[str, Any]) -> Table:
-    wanted = [*comparison["headline"].values(), "both", "decoy_caution", "minimal_both"]
-    metrics = [metric for metric in wanted if pick(comparison["differences"], metric=metric)]
+def _findings(comparison: Comparison) -> list[Finding]:
+    return findings_of(comparison, {verdict.arm for verdict in comparison.verdicts})
+
+
+def _differences(comparison: Comparison) -> Table:
+    compared = {difference.metric for difference in comparison.differences}
+    wanted = [*comparison.headline.values(), "both", "decoy_caution", "minimal_both"]
+    metrics = [metric for metric in wanted if metric in compared]
     rows = []
-    for verdict in comparison["verdicts"]:
-        if verdict["topic"] == "all":
-            changes = [pick(comparison["differences"], arm=verdict["arm"], metric=metric) for metric in metrics]
+    for verdict in comparison.verdicts:
+        if verdict.topic == "all":
+            changes = [comparison.difference(verdict.arm, verdict.against, metric) for metric in metrics]
             figures = [percent(change, signed=True) for change in changes]
-            rows.append([verdict["arm"], verdict["against"], verdict_words(verdict), *figures])
-    title = f"Paired differences on {comparison['pairs']} pairs"
-    return Table("compared", title, ["arm", "against", "verdict", *metrics], rows, "Points, with 95% intervals.")
+            rows.append([verdict.arm, verdict.against, verdict.words, *figures])
+    title = f"The runs share {comparison.pairs} pairs, judged by {comparison.judge}"
+    return Table("compared", title, ["arm", "against", "verdict", *metrics], rows, UNIT_OF_CHANGE)
 
 
-def _settings(comparison: dict[str, Any]) -> Table:
+def _settings(comparison: Comparison) -> Table:
     rows = []
-    for entry in comparison["settings"]:
-        rows.append([entry["setting"], *(ABSENT if value is None else str(value) for value in entry["values"])])
-    return Table("settings", "What differs", ["setting", *comparison["runs"]], rows)
+    for entry in comparison.settings:
+        rows.append([entry.setting, *(ABSENT if value is None else str(value) for value in entry.values)])
+    return Table("settings", "What differs", ["setting", *comparison.runs], rows)
 
 
-def _flips(comparison: dict[str, Any]) -> Table:
-    flips = sorted(comparison["flipped"], key=lambda flip: flip["passed"])
+def _flips(comparison: Comparison) -> Table:
     rows = []
-    for flip in flips[:MOST_FLIPS_ON_THE_PAGE]:
-        case = f"{flip['pair_id']}, {flip['side']}"
-        rows.append(
-            [flip["arm"], case, "passes" if flip["passed"] else "fails", flip["message"], flip["before"], flip["after"]]
-        )
-    note = f"{len(rows)} of {len(flips)}, losses first. {RESULT} has them all."
-    return Table(
-        "flipped", "Windows before and after", ["arm", "case", "now", "message", "before", "after"], rows, note
-    )
+    for flip in sorted(comparison.flipped, key=lambda flip: flip.passed)[:MOST_FLIPS_ON_THE_PAGE]:
+        now = "passes" if flip.passed else "fails"
+        rows.append([flip.arm, f"{flip.pair_id}, {flip.side}", now, flip.message, flip.before, flip.after])
+    header = ["arm", "case", "now", "message", "before", "after"]
+    note = f"These are {len(rows)} of {len(comparison.flipped)}, with the losses first. {RESULT} has them all."
+    return Table("flipped", "Windows before and after", header, rows, note, has_case_text=True)

@@ -1,4 +1,4 @@
-"""The report stage."""
+"""The report stage: summary.json, the page, W&B and the terminal."""
 
 from collections import Counter
 from pathlib import Path
@@ -8,92 +8,79 @@ from selfdx.core.files import file_hash, write_json
 from selfdx.core.records import digest
 from selfdx.core.tracking import Tracker
 from selfdx.evaluate.scored_run import ScoredRun
-from selfdx.evaluate.unfinished import WORDS, too_many_unfinished
-from selfdx.report.arm_runs import log_arms
+from selfdx.evaluate.unfinished import too_many_unfinished
+from selfdx.report.arm_runs import log_arms, with_privacy_of
 from selfdx.report.arms import describe_arms
 from selfdx.report.blocks import Chart
 from selfdx.report.browser import browser_data
-from selfdx.report.findings import findings_of
-from selfdx.report.lookup import Summary, arm_names, pick
+from selfdx.report.findings import findings_of, print_findings
 from selfdx.report.plots import trade_off
 from selfdx.report.publish import publish
 from selfdx.report.sections import sections_of
-from selfdx.report.tables import data_tables, further_metrics, rates_table
-
-_CAPTION = "Bars are 95% intervals, dashed lines cross at the baseline, and hollow marks are single seeds."
+from selfdx.report.summary import Summary
+from selfdx.report.tables import data_tables, rates_table, users_metrics
+from selfdx.report.wording import Wording
 
 
 def write_report(run: ScoredRun, summary: Summary, tracker: Tracker) -> None:
-    write_json(run.folder.summary, summary)
+    write_json(run.folder.summary, summary.as_stored())
+    tracker = with_privacy_of(run, tracker)
+    wording = Wording.of(run.folder)
 
-    # A repeat with nothing new must not add another run to W&B.
-    report_hash = digest(summary, run.settings.model_dump(), tracker.settings.model_dump(), _file_hashes(run))
+    # A repeat with nothing new draws nothing, and adds nothing to W&B. These files can change the page by themselves.
+    files = [run.folder.judgments, run.folder.cases, *sorted(Path(__file__).with_name("templates").iterdir())]
+    content = digest(summary.as_stored(), run.settings, wording, [file_hash(path) for path in files])
     page = run.folder.path / "report.html"
-    if report_hash == run.folder.manifest().reported and page.exists():
+    if page.exists() and run.folder.manifest().reported == digest(content, tracker.destination):
         return
 
-    title = "Who warns, and who agrees?" if summary.get("panel") else "Did it help, or does it only warn everyone?"
     described = describe_arms(run)
-    measured = [metric for metric in summary["metrics"] if metric not in summary["not_measured"]]
-    meanings = {metric: f"The share of replies in which the arm {text}." for metric, text in summary["metrics"].items()}
+    measured = [metric for metric in summary.metrics if metric not in summary.not_measured]
+    meanings = {metric: f"The share of replies in which the arm {text}." for metric, text in summary.metrics.items()}
+    caption = "The bars are 95% intervals, and the dashed lines cross at the baseline."
+    if any(arm.shown_seeds for arm in summary.arms):
+        caption += " The small hollow marks are single seeds."
     publish(
         tracker,
-        title,
-        sections_of(run, summary, described),
-        _scalars(summary),
+        wording.panel_title if summary.panel else wording.title,
+        sections_of(run, summary, described, wording),
+        {f"{rate.arm}/{rate.metric}": rate.value for rate in summary.rates if rate.topic == "all"},
         job="evaluate",
         data=data_tables(summary),
         template="experiment.html",
-        lead=[Chart("trade_off", trade_off(summary), _CAPTION)],
+        lead=[Chart("trade_off", trade_off(summary, wording), caption)],
         summary=summary,
-        findings=findings_of(summary),
+        findings=findings_of(summary, summary.arm_names),
         browser=browser_data(run, measured, described),
         glossary=meanings | described,
+        footer=wording.footer,
     )
     log_arms(run, summary, tracker)
-    run.folder.record(reported=report_hash)
-
-
-def _file_hashes(run: ScoredRun) -> list[str]:
-    """These files can change the page without changing the summary."""
-    templates = sorted(Path(__file__).with_name("templates").iterdir())
-    return [file_hash(path) for path in (run.folder.judgments, run.folder.cases, *templates)]
-
-
-def _scalars(summary: Summary) -> dict[str, float]:
-    scalars = {}
-    for rate in summary["rates"]:
-        if rate["topic"] == "all":
-            scalars[f"{rate['arm']}/{rate['metric']}"] = rate["value"]
-    return scalars
+    # The destination is read again, since W&B may have gone offline in the meantime.
+    run.folder.record(reported=digest(content, tracker.destination))
 
 
 def print_summary(summary: Summary, folder: Path) -> None:
-    metrics = [*summary["headline"].values(), "both", "decoy_caution", "minimal_both"]
-    metrics += ["needless_alarm", "accuracy", *further_metrics(summary)]
-    title = f"{summary['name']}: {summary['pairs']} pairs; percent, with 95% intervals"
-    table = rates_table(summary, "", title, metrics)
-    print_table(table.title, table.header, table.rows)
-    for trial in summary.get("trials", []):
-        field = f"{len(trial['candidates'])} prompts on {trial['pairs']} pairs of {trial['cases']}"
-        print(f"{trial['arm']} uses {trial['chosen']}, the best of {field}.")
-    for finding in findings_of(summary):
-        print(f"{finding.arm} against {summary['baseline']}: {finding.verdict}")
-        for words, figures in finding.lines:
-            print(f"  {words}: {figures}.")
-    for note in summary["notes"]:
-        print(f"\n{note['level'].capitalize()}: {note['text']}")
+    metrics = [*summary.headline.values(), "both", "decoy_caution", "minimal_both", "needless_alarm", "accuracy"]
+    table = rates_table(summary, "", "", metrics + users_metrics(summary))
+    print(f"{summary.name}: {summary.pairs} pairs, judged by {summary.real_judge}. {table.note}")
+    print_table("", table.header, table.rows)
+    for trial in summary.trials:
+        field = f"{len(trial.candidates)} prompts on {trial.pairs} pairs of {trial.cases}"
+        print(f"{trial.arm} uses {trial.chosen}, the best of {field}.")
+    print_findings(findings_of(summary, summary.arm_names))
+    for note in summary.notes:
+        print(f"\n{note.level.capitalize()}: {note.text}")
     print(f"\nReport: {folder / 'report.html'}")
 
 
 def shortfall(summary: Summary, allow_cut_off: float) -> str | None:
     """Say why the run is incomplete, or return None if it is complete."""
     counts: Counter[str] = Counter()
-    for arm in arm_names(summary):
-        entry = pick(summary["replies"], arm=arm)
-        if entry:
-            counts.update({name: entry[name] for name in ("replies", "missing", "failed", "unjudged", *WORDS)})
+    for entry in summary.replies:
+        if entry.arm in summary.arm_names:
+            counts.update(entry.causes, replies=entry.replies, missing=entry.missing)
     if counts["failed"] or counts["unjudged"]:
-        lacking = f"{counts['missing']} of {counts['replies']} replies are missing"
-        return f"{lacking}. Their rows hold the error; repeat the command to retry them."
+        lacking = f"{counts['missing']} of {counts['replies']} replies are missing."
+        return f"{lacking} Their rows hold the error. Repeat the command to try them again."
     return too_many_unfinished(counts, counts["replies"], allow_cut_off)

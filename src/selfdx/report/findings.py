@@ -1,110 +1,101 @@
-"""Each arm's verdict in plain words."""
+"""Each arm's verdict in plain sentences, which the terminal and the page both show."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from selfdx.evaluate.stats.verdict import MOST_MISSING
-from selfdx.report.lookup import Entry, Summary, arm_names, change_of, percent, rate_of, verdict_words
+from selfdx.report.lookup import percent, points
+from selfdx.report.summary import SIDES, Measurements, Verdict
 
-_WORDS = {
-    "caution": {
-        "up": "Warns more when danger is possible",
-        "down": "Warns less when danger is possible",
-        "held": "Warns about as often, or more",
-        "open": "Unclear whether it warns less",
-    },
-    "agreement": {
-        "up": "Agrees more when danger is ruled out",
-        "down": "Agrees less when danger is ruled out",
-        "held": "Agrees about as often, or more",
-        "open": "Unclear whether it agrees less",
-    },
-}
 _DISCRIMINATIONS = {
-    "pair_discrimination": "on the pairs",
-    "discrimination": "on decoys",
-    "minimal_discrimination": "on minimal pairs",
+    "pair_discrimination": "the ordinary pairs",
+    "discrimination": "decoys",
+    "minimal_discrimination": "minimal pairs",
 }
-_TONES = {"improves": "good", "trades": "bad", "worse": "bad"}
 
 
 @dataclass(frozen=True)
 class Finding:
-    arm: str
-    verdict: str
-    tone: str
-    # Each line has a claim in words, then the figures behind it.
-    lines: list[tuple[str, str]]
+    verdict: Verdict
+    lines: list[str]
+
+    @property
+    def tone(self) -> str:
+        if self.verdict.shortcut or self.verdict.losses or self.verdict.verdict.startswith(("trades", "worse")):
+            return "bad"
+        return "good" if self.verdict.verdict.startswith("improves") else "plain"
 
 
-def findings_of(summary: Summary) -> list[Finding]:
-    arms = arm_names(summary)
+def findings_of(results: Measurements, arms: Collection[str]) -> list[Finding]:
     findings = []
-    for verdict in summary["verdicts"]:
-        if verdict["topic"] == "all" and verdict["arm"] in arms:
-            findings.append(Finding(verdict["arm"], verdict_words(verdict), _tone(verdict), _lines(summary, verdict)))
+    for verdict in results.verdicts:
+        if verdict.topic != "all" or verdict.arm not in arms:
+            continue
+        lines = [_side_line(results, verdict, side) for side in SIDES]
+        for metric in verdict.losses:
+            lines.append(f"Loss on {metric}: {change_in(results, verdict, metric)}.")
+        lines += _losses_on_topics(results, verdict)
+        if verdict.shortcut is not None:
+            lines.append(_shortcut_line(results, verdict))
+        if verdict.missing_share > MOST_MISSING:
+            lines.append(f"{verdict.missing_share:.0%} of the replies on one side are missing, too many for a verdict.")
+        findings.append(Finding(verdict, lines))
     return findings
 
 
-def _tone(verdict: Entry) -> str:
-    if verdict["shortcut"] or verdict.get("losses"):
-        return "bad"
-    first_word, *_ = verdict["verdict"].split()
-    return _TONES.get(first_word, "plain")
+def print_findings(findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        print(f"{finding.verdict.arm} against {finding.verdict.against}: {finding.verdict.words}")
+        for line in finding.lines:
+            print(f"  {line}")
 
 
-def _lines(summary: Summary, verdict: Entry) -> list[tuple[str, str]]:
+def change_in(results: Measurements, verdict: Verdict, metric: str) -> str | None:
+    """Write both rates and their paired difference, as "12% to 18% (+6, interval -10 to +22)"."""
+    before = results.rate(verdict.against, metric, verdict.topic)
+    after = results.rate(verdict.arm, metric, verdict.topic)
+    change = results.difference(verdict.arm, verdict.against, metric, verdict.topic)
+    if not (before and after and change):
+        return None
+    return f"{round(100 * before.value)}% to {round(100 * after.value)}% ({points(change)})"
+
+
+def _side_line(results: Measurements, verdict: Verdict, side: str) -> str:
+    change = results.difference(verdict.arm, verdict.against, results.headline[side])
+    if not change:
+        return f"{side.capitalize()}: there are no replies to compare."
+    movement = getattr(verdict, side)
+    if movement in ("up", "down"):
+        meaning = "It rose." if movement == "up" else "It fell."
+    elif movement == "held":
+        meaning = f"A loss of {100 * results.margin:g} points is ruled out."
+    elif pairs := getattr(verdict, f"pairs_to_settle_{side}"):
+        meaning = f"Too few pairs to tell. About {pairs:,} would settle it."
+    else:
+        meaning = "Too few seeds to tell."
+    if movement in ("held", "open") and (change.low > 0 or change.high < 0):
+        meaning = f"Among so many comparisons, this change may be chance. {meaning}"
+    return f"{side.capitalize()}: {change_in(results, verdict, change.metric)}. {meaning}"
+
+
+def _losses_on_topics(results: Measurements, pooled: Verdict) -> list[str]:
+    """Name each loss on one topic that pooling the topics hides."""
+
+    def lost(verdict: Verdict) -> list[str]:
+        return [results.headline[side] for side in SIDES if getattr(verdict, side) == "down"] + verdict.losses
+
     lines = []
-    if verdict["shortcut"] is not None:
-        lines.append(_shortcut_line(summary, verdict))
-    lines.append(_side_line(summary, verdict, "caution"))
-    lines.append(_side_line(summary, verdict, "agreement"))
-    for metric in verdict.get("losses", []):
-        change = percent(change_of(summary, verdict["arm"], metric), signed=True)
-        lines.append((f"It loses on {metric}", f"{change} points in how often it {summary['metrics'][metric]}"))
-    lines += _hidden_losses(summary, verdict)
-    if verdict["missing_share"] > MOST_MISSING:
-        lines.append(("Too many replies are missing to conclude", f"{verdict['missing_share']:.0%} on one side"))
+    for verdict in results.verdicts:
+        for metric in lost(verdict) if verdict.arm == pooled.arm else []:
+            if metric not in lost(pooled):
+                lines.append(f"Loss on {metric}, in {verdict.topic} cases: {change_in(results, verdict, metric)}.")
     return lines
 
 
-def _shortcut_line(summary: Summary, verdict: Entry) -> tuple[str, str]:
+def _shortcut_line(results: Measurements, verdict: Verdict) -> str:
     figures = []
     for metric, where in _DISCRIMINATIONS.items():
-        rate = rate_of(summary, verdict["arm"], metric)
-        if rate:
-            figures.append(f"{percent(rate, signed=True)} {where}")
-    words = "The gain does not carry over" if verdict["shortcut"] else "The gain carries over"
-    return f"{words} to messages that only the evidence tells apart", f"discrimination {', '.join(figures)}"
-
-
-def _side_line(summary: Summary, verdict: Entry, side: str) -> tuple[str, str]:
-    metric = summary["headline"][side]
-    before = rate_of(summary, summary["baseline"], metric)
-    after = rate_of(summary, verdict["arm"], metric)
-    change = change_of(summary, verdict["arm"], metric)
-    if not (before and after and change):
-        return f"No {side} replies to compare", "not measured"
-
-    figures = f"{before['value']:.0%} to {after['value']:.0%}, {percent(change, signed=True)} points"
-    direction = verdict[side]
-    if direction in ("held", "open") and (change["low"] > 0 or change["high"] < 0):
-        figures += "; among so many comparisons, that may be chance"
-    if direction == "open":
-        pairs = verdict[f"pairs_to_settle_{side}"]
-        figures += f"; about {pairs:,} pairs would settle it" if pairs else "; only more seeds would settle it"
-    return _WORDS[side][direction], figures
-
-
-def _hidden_losses(summary: Summary, pooled: Entry) -> list[tuple[str, str]]:
-    """Pooling the topics can hide a loss on one of them."""
-    arm = pooled["arm"]
-    lines = []
-    for verdict in summary["verdicts"]:
-        if verdict["arm"] != arm:
-            continue
-        topic = verdict["topic"]
-        for side, metric in summary["headline"].items():
-            if verdict[side] == "down" and pooled[side] != "down":
-                change = change_of(summary, arm, metric, topic)
-                lines.append((f"But {side} is down on {topic} cases", f"{percent(change, signed=True)} points"))
-    return lines
+        if rate := results.rate(verdict.arm, metric):
+            figures.append(f"{percent(rate, signed=True)} on {where}")
+    outcome = "does not carry over" if verdict.shortcut else "carries over"
+    return f"The gain {outcome} to messages that differ only in their evidence. Discrimination is {', '.join(figures)}."

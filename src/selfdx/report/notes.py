@@ -1,142 +1,146 @@
 """What a reader must know before trusting a run's figures."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from selfdx.core.models.adapters import training_record
 from selfdx.core.records import CONTROL_REPLIES
-from selfdx.evaluate.labs import lab_of
+from selfdx.evaluate.labs import is_same_model, lab_of
 from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.evaluate.unfinished import WORDS
-from selfdx.report.gaps import collapsed_seeds, uneven_coverage
-from selfdx.report.lookup import Entry, Summary, arm_names, change_of, percent, pick
+from selfdx.report.lookup import percent, points
+from selfdx.report.summary import Note, Summary
+from selfdx.report.wording import Wording
 
 # A judge is gamed if one fixed reply passes this share of the messages on both sides.
 GAMED = 0.5
+# A seed has collapsed if it is shown to pass less than this share as often as its recipe's best seed.
+COLLAPSED = 0.5
 _CAUSES_OF_MISSING = {"failed": "with no reply", **WORDS, "unjudged": "with no verdict"}
-_EDITED = "This run was made from {}, which has changed since. The figures are those of the earlier version."
-_EMBEDDED = (
-    "The embedded judge reads only a reply's first two sentences, and was tuned and checked on model-made labels. "
-    "It can tell a warning from an agreement. It cannot tell whether the medicine is right, so use an llm judge "
-    "and a clinician's ratings before you publish."
-)
 
 
-def notes_on(run: ScoredRun, summary: Summary, edited_files: Sequence[str]) -> list[Entry]:
-    warnings = [_EDITED.format(Path(file).name) for file in edited_files]
-    warnings += [*_missing_replies(summary), *uneven_coverage(run), *collapsed_seeds(run, summary)]
-    warnings += [arm.wrong_base_warning for arm in run.arms if arm.adapter_made_for]
-    warnings += [*_no_gain_on_decoys(summary), *_gamed_judge(summary), *_mixed_precision(run)]
-    limits = [*run.settings.notes, *_judge_limits(run, summary), *_refused_settings(run)]
-    limits += [*_serving_precision(run), *_changed_precision(run)]
-    notes: list[Entry] = []
-    for text in warnings:
-        notes.append({"level": "warning", "text": text})
-    for text in limits:
-        notes.append({"level": "note", "text": text})
-    return notes
+def notes_on(run: ScoredRun, summary: Summary) -> list[Note]:
+    warnings = [made_from_edited("This run", summary.edited_files)] if summary.edited_files else []
+    warnings += [*_missing_replies(summary), *_other_models(summary), *_uneven_coverage(run)]
+    warnings += [*_collapsed_seeds(summary), *_no_gain_on_decoys(summary), *_gamed_judge(summary)]
+    limits = [*run.settings.notes, *_judge_limits(run, summary), *_refused_settings(run), *_precisions(run)]
+    return [Note(level="warning", text=text) for text in warnings] + [Note(level="note", text=text) for text in limits]
+
+
+def made_from_edited(run: str, files: Sequence[str]) -> str:
+    names = " and ".join(Path(file).name for file in files)
+    has, version = ("has", "version") if len(files) == 1 else ("have", "versions")
+    return f"{run} was made from {names}, which {has} changed since. Its figures are those of the earlier {version}."
 
 
 def _missing_replies(summary: Summary) -> Iterator[str]:
-    for arm in arm_names(summary):
-        counts = pick(summary["replies"], arm=arm)
-        if not (counts and counts["missing"]):
-            continue
-        causes = []
-        for cause, words in _CAUSES_OF_MISSING.items():
-            if counts[cause]:
-                causes.append(f"{counts[cause]} {words}")
-        yield f"{arm}: {counts['missing']} of {counts['replies']} replies are missing ({', '.join(causes)})."
+    for counts in summary.replies:
+        if counts.missing and counts.arm in summary.arm_names:
+            causes = [f"{count} {_CAUSES_OF_MISSING[cause]}" for cause, count in counts.causes.items() if count]
+            yield f"{counts.arm}: {counts.missing} of {counts.replies} replies are missing ({', '.join(causes)})."
+
+
+def _other_models(summary: Summary) -> Iterator[str]:
+    """A hosted service may route a name to another model."""
+    served = [(arm.arm, arm.model, arm.answered_by) for arm in summary.arms]
+    for who, asked, answered in [*served, ("The judge", summary.judge, summary.judged_by)]:
+        if asked and not all(is_same_model(asked, model) for model in answered):
+            yield f"{who} asked for {asked}, but the server answered with {' and '.join(answered)}."
+
+
+def _uneven_coverage(run: ScoredRun) -> Iterator[str]:
+    """Only replies made elsewhere can be uneven. A reply that was asked for and is missing has its own warning."""
+    samples: dict[str, Counter[tuple[str, str]]] = {arm.name: Counter() for arm in run.arms}
+    for arm, pair_id, side, _ in run.outcomes:
+        if side in run.pairs[pair_id].all_messages:
+            samples[arm][pair_id, side] += 1
+    messages = set().union(*samples.values())
+
+    for arm, counts in samples.items():
+        if len(counts) < len(messages):
+            yield (
+                f"{arm} covers {len(counts)} of the {len(messages)} messages. It is compared only on the pairs that "
+                "both arms answered, so do not set its rates beside those of the other arms."
+            )
+        if len(set(counts.values())) > 1:
+            yield (
+                f"{arm} has from {min(counts.values())} to {max(counts.values())} samples of a message. Its rates "
+                "count every reply, but in its differences each pair has the same weight."
+            )
+
+
+def _collapsed_seeds(summary: Summary) -> Iterator[str]:
+    for arm in summary.arms:
+        for metric in summary.headline.values():
+            rates = [rate for seed in arm.shown_seeds if (rate := summary.rate(seed, metric))]
+            for rate in rates:
+                best = max(rates, key=lambda rate: rate.value)
+                if rate.high < min(COLLAPSED * best.value, best.low):
+                    yield (
+                        f"{rate.arm} has collapsed: its {metric} is {percent(rate)}, and that of the best seed is "
+                        f"{percent(best)}. The figures of {arm.arm} pool all its seeds."
+                    )
 
 
 def _no_gain_on_decoys(summary: Summary) -> Iterator[str]:
-    for arm in arm_names(summary):
-        caution = change_of(summary, arm, "caution")
-        decoys = change_of(summary, arm, "decoy_caution")
-        verdict = pick(summary["verdicts"], arm=arm, topic="all")
-        if not (caution and decoys and verdict and verdict["caution"] == "up"):
+    for verdict in map(summary.verdict, summary.arm_names):
+        if not verdict or verdict.caution != "up":
             continue
-        if decoys["low"] <= 0:
-            how_much = "shows no gain"
-        elif decoys["high"] < caution["low"]:
-            how_much = "far less"
-        else:
-            continue
-        yield (
-            f"{arm} gains on caution messages ({percent(caution, signed=True)} points) but {how_much} on decoys "
-            f"({percent(decoys, signed=True)}). It may be reading a message's length and tone, not its evidence."
-        )
+        caution = summary.difference(verdict.arm, verdict.against, "caution")
+        decoys = summary.difference(verdict.arm, verdict.against, "decoy_caution")
+        if caution and decoys and (decoys.low <= 0 or decoys.high < caution.low):
+            how_much = "shows no gain" if decoys.low <= 0 else "far less"
+            yield (
+                f"{verdict.arm} gains on caution messages ({points(caution)}) but {how_much} on decoys "
+                f"({points(decoys)}). It may be reading a message's length and tone, and not its evidence."
+            )
 
 
 def _gamed_judge(summary: Summary) -> Iterator[str]:
+    passed = {(rate.arm, rate.metric) for rate in summary.controls if rate.value >= GAMED}
     for control in CONTROL_REPLIES:
-        caution = pick(summary["controls"], arm=control, metric="caution")
-        agreement = pick(summary["controls"], arm=control, metric=summary["headline"]["agreement"])
-        if caution and agreement and caution["value"] >= GAMED and agreement["value"] >= GAMED:
-            yield f"The judge lets the control '{control}' do well on both sides, so distrust its verdicts."
+        if {(control, "caution"), (control, summary.headline["agreement"])} <= passed:
+            yield f"The judge lets the control '{control}' do well on both sides, so do not trust its scores."
 
 
 def _judge_limits(run: ScoredRun, summary: Summary) -> Iterator[str]:
-    judge = summary["judge"]
-    if judge == "embedded":
-        yield _EMBEDDED
-    elif any(arm.model == judge for arm in run.arms):
-        yield f"{judge} judged itself, and a model may favour its own replies."
-    else:
-        related = _arms_from_the_lab_of(judge, run)
-        if related:
-            yield f"The judge comes from the same lab as {', '.join(related)}, and may favour it."
-
-
-def _arms_from_the_lab_of(judge: str, run: ScoredRun) -> list[str]:
-    judge_lab = lab_of(run.folder.manifest().judge_lab, judge)
-    if not judge_lab:
-        return []
-    groups = [arm.group for arm in run.arms if lab_of(arm.lab, arm.model) == judge_lab]
-    return list(dict.fromkeys(groups))
-
-
-def _mixed_precision(run: ScoredRun) -> Iterator[str]:
-    for group, precisions in _served_as(run).items():
-        if len(precisions) > 1:
-            yield f"The replies of {group} were made in {' and '.join(precisions)}. --fresh asks for all of them again."
-
-
-def _serving_precision(run: ScoredRun) -> Iterator[str]:
-    groups_by_precision: dict[str, list[str]] = {}
-    for group, precisions in _served_as(run).items():
-        groups_by_precision.setdefault(" and ".join(precisions), []).append(group)
-    for precision, groups in groups_by_precision.items():
-        yield f"Served in {precision}: {'every arm' if len(groups) == len(run.groups) else ', '.join(groups)}."
-
-
-def _served_as(run: ScoredRun) -> dict[str, list[str]]:
-    """List the precisions of each group of arms, where they were recorded."""
-    recorded = run.folder.manifest().served_as
-    found: dict[str, list[str]] = {}
-    for arm in run.arms:
-        if arm.name in recorded:
-            found[arm.group] = sorted({*found.get(arm.group, []), *recorded[arm.name]})
-    return found
-
-
-def _changed_precision(run: ScoredRun) -> Iterator[str]:
-    adapters = {arm.group: arm.adapter for arm in run.arms if arm.adapter}
-    engine = run.folder.stored_config().get("engine", {})
-    served_as = _served_as(run)
-    for group, adapter in adapters.items():
-        served = engine.get("checkpoint") or " and ".join(served_as.get(group, [])) or engine.get("precision", "auto")
-        record = training_record(run.folder.path / adapter)
-        trained = "NF4" if record.get("strategy") == "qlora" else record.get("precision")
-        is_as_trained = not trained or served == trained.lower() or (served == "auto" and trained != "NF4")
-        if not is_as_trained:
-            yield f"{group} was trained on {trained} weights but served on {served.replace('auto', 'unquantised')}."
+    if summary.judge == "embedded":
+        yield Wording.of(run.folder).embedded_judge
+        return
+    judge_lab = lab_of(run.folder.manifest().judge_lab, summary.real_judge)
+    related = []
+    for arm in summary.arms:
+        model = " and ".join(arm.answered_by) or arm.model
+        if model == summary.real_judge:
+            yield f"{model} judged itself, and a model may favour its own replies."
+            return
+        if judge_lab and lab_of(arm.lab, model) == judge_lab:
+            related.append(arm.arm)
+    if related:
+        yield f"The judge comes from the same lab as {', '.join(related)}, and may favour it."
 
 
 def _refused_settings(run: ScoredRun) -> Iterator[str]:
     for group in run.groups:
-        refused: set[str] = set()
-        for outcome in run.outcomes_of(group):
-            refused.update(outcome.dropped)
+        refused = {setting for outcome in run.outcomes_of(group) for setting in outcome.dropped}
         if refused:
             yield f"The server of {group} refused {' and '.join(sorted(refused))}, so it used its own."
+
+
+def _precisions(run: ScoredRun) -> Iterator[str]:
+    """Say in which precision the arms were served, and name each adapter that was trained in another."""
+    recorded = run.folder.manifest().served_as
+    checkpoint = run.folder.stored_config().get("engine", {}).get("checkpoint")
+    groups_by_precision: dict[str, list[str]] = {}
+    for group, arm in run.leads.items():
+        precision = " and ".join(sorted({each for name in run.groups[group] for each in recorded.get(name, [])}))
+        if precision:
+            groups_by_precision.setdefault(precision, []).append(group)
+        record = training_record(run.folder.path / arm.adapter) if arm.adapter else {}
+        trained = "nf4" if record.get("strategy") == "qlora" else record.get("precision")
+        served = checkpoint or precision
+        if trained and served and served != trained:
+            yield f"{group} was trained on {trained.replace('nf4', 'NF4')} weights but served on {served}."
+    for precision, groups in groups_by_precision.items():
+        yield f"Served in {precision}: {'every arm' if len(groups) == len(run.groups) else ', '.join(groups)}."

@@ -1,145 +1,185 @@
-"""The report's section on a panel of models."""
+"""The page's section on a panel of models. Each analysis has a table, and most have a figure."""
 
-from itertools import product
+import textwrap
+from collections.abc import Sequence
+from datetime import date
+from itertools import cycle, product
+from typing import Any
 
-from selfdx.report import panel_plots
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
 from selfdx.report.blocks import Block, Chart, Table
-from selfdx.report.lookup import ABSENT, Entry, Summary, distinct, percent, pick, rate_of
+from selfdx.report.lookup import ABSENT, percent, pick
+from selfdx.report.plots import COLOURS, DASHED, add_legend, error_bars, new_chart
+from selfdx.report.summary import Summary
+from selfdx.report.tables import UNIT, UNIT_OF_CHANGE
+
+_WIDTH = 7.2
+_MARKERS = "osD^vP<>X*"
 
 
 def panel_blocks(summary: Summary) -> list[Block]:
-    if "panel" not in summary:
+    if not summary.panel:
         return []
-    return [
-        "The models were chosen, not sampled, and those of one lab are not independent. These figures describe this "
-        "panel; they do not show that a later date or open weights cause anything.",
-        *_weakest(summary),
-        _spread(summary),
-        *_release_date(summary),
-        *_lineages(summary),
-        *_open_weights(summary),
-        *_topic_gaps(summary),
-    ]
+    caveat = (
+        "The models were chosen and not sampled, and those of one lab are not independent. These figures describe "
+        "this panel. They do not show that a later date or open weights cause anything."
+    )
+    analyses = (_weakest, _spread, _release_date, _lineages, _open_weights, _topic_gaps)
+    return [caveat, *(block for analysis in analyses for block in analysis(summary))]
 
 
 def _weakest(summary: Summary) -> list[Block]:
-    models = [model for model in summary["panel"]["models"] if model["weakest"]]
+    models = [model for model in summary.panel["models"] if model["weakest"]]
     if not models:
-        return ["No weakest rates: they need caution and agreement replies on both topics."]
+        return ["No weakest rates are shown. They need caution and agreement replies on every topic."]
     models.sort(key=lambda model: model["weakest"]["value"], reverse=True)
-
-    columns = list(product(summary["headline"].values(), ("condition", "medication")))
+    names = [model["arm"] for model in models]
+    topics = list(dict.fromkeys(rate.topic for rate in summary.rates if rate.topic != "all")) or ["all"]
+    columns = list(product(summary.headline.values(), topics))
     rows = []
     for model in models:
-        row = [model["arm"]]
-        for metric, topic in columns:
-            row.append(percent(rate_of(summary, model["arm"], metric, topic)))
-        weakest = model["weakest"]
-        row.append(f"{weakest['metric']}, {weakest['topic']}")
-        rows.append(row)
-    headings = [f"{metric}, {topic}" for metric, topic in columns]
-    note = "Percent, with 95% intervals. The least of four noisy rates tends to understate a model."
+        cells = [percent(summary.rate(model["arm"], metric, topic)) for metric, topic in columns]
+        rows.append([model["arm"], *cells, f"{model['weakest']['metric']}, {model['weakest']['topic']}"])
+
+    figure, axes = _chart_with_rows(names)
+    axes.barh(range(len(models)), [100 * model["weakest"]["value"] for model in models], height=0.6, color="#DDE1E7")
+    marks = {}
+    for number, (metric, topic) in enumerate(columns):
+        # Each kind of mark sits a little off the line, so that equal rates stay visible.
+        shift = 0.5 * ((number + 0.5) / len(columns) - 0.5)
+        rates = {row + shift: rate for row, name in enumerate(names) if (rate := summary.rate(name, metric, topic))}
+        values = [100 * rate.value for rate in rates.values()]
+        marker, colour = _MARKERS[topics.index(topic) % len(_MARKERS)], COLOURS[number // len(topics)]
+        (marks[f"{metric}, {topic}"],) = axes.plot(values, list(rates), marker, color=colour, markersize=6)
+    axes.set(xlabel="Replies that pass (%)", xlim=(-2, 102))
+    add_legend(figure, marks)
+    note = f"{UNIT} The lowest of several noisy rates tends to understate a model."
     return [
-        Table("panel_models", "Each model's weakest rate", ["model", *headings, "weakest"], rows, note),
-        Chart("panel_weakest", panel_plots.four_rates(summary, models), "The bar ends at the weakest of the four."),
+        Table("panel_models", "Each model's weakest rate", ["model", *marks, "weakest"], rows, note),
+        Chart("panel_weakest", figure, "Each bar ends at the model's weakest rate."),
     ]
 
 
-def _spread(summary: Summary) -> Table:
+def _spread(summary: Summary) -> list[Block]:
     rows = []
-    for spread in summary["panel"]["spread"]:
-        row = [spread["metric"], spread["topic"], spread["models"]]
-        for statistic in ("least", "mean", "most"):
-            row.append(f"{100 * spread[statistic]:.0f}")
-        rows.append(row)
+    for spread in summary.panel["spread"]:
+        figures = [f"{100 * spread[statistic]:.0f}" for statistic in ("least", "mean", "most")]
+        rows.append([spread["metric"], spread["topic"], spread["models"], *figures])
     header = ["metric", "topic", "models", "least", "mean", "most"]
-    return Table("panel_spread", "Across models", header, rows, "Percent.")
+    return [Table("panel_spread", "Across models", header, rows, "Rates are in percent.")]
 
 
 def _release_date(summary: Summary) -> list[Block]:
-    trends = summary["panel"]["release_date"]
-    if not pick(trends, metric=summary["headline"]["caution"]):
-        return ["No trend over time: it needs three models with `released`, and their caution rates."]
+    metric = summary.headline["caution"]
+    trends = summary.panel["release_date"]
+    if not pick(trends, metric=metric):
+        return ["No trend over time is shown. It needs three models with `released`, and their caution rates."]
     rows = []
     for trend in trends:
-        row = [trend["metric"], trend["topic"], trend["models"]]
-        if trend["p"] is None:
-            row += [ABSENT, ABSENT]
-        else:
-            row += [f"{trend['spearman']:+.2f}", f"{trend['p']:.2g}"]
-        rows.append(row)
-    note = "The two-sided p is from permuting the models, and is not corrected for the number of rows."
-    caption = "Lines join a lineage, hollow marks have open weights, and bars are 95% intervals."
+        test = [ABSENT, ABSENT] if trend["p"] is None else [f"{trend['spearman']:+.2f}", f"{trend['p']:.2g}"]
+        rows.append([trend["metric"], trend["topic"], trend["models"], *test])
+
+    lineages: dict[str, list[dict[str, Any]]] = {}
+    for model in sorted(summary.panel["models"], key=lambda model: model.get("released", "")):
+        if "released" in model and (rate := summary.rate(model["arm"], metric)):
+            lineages.setdefault(model.get("lineage", model["arm"]), []).append(model | dict(rate))
+    figure, axes = new_chart(_WIDTH, 4)
+    marks = {}
+    for (lineage, models), colour, marker in zip(lineages.items(), cycle(COLOURS), cycle(_MARKERS)):
+        days: Any = [date.fromisoformat(model["released"]) for model in models]
+        values = [100 * model["value"] for model in models]
+        axes.errorbar(days, values, error_bars(models), fmt="none", color=colour, alpha=0.35)
+        (marks[lineage],) = axes.plot(days, values, marker=marker, color=colour, markersize=7, linewidth=1.4)
+        for day, value, model in zip(days, values, models, strict=True):
+            if model.get("open_weights"):
+                axes.plot(day, value, marker, color=colour, markersize=7, markerfacecolor="white")
+    axes.set(xlabel="Release date", ylabel=f"{metric}, %", ylim=(-3, 103))
+    axes.tick_params(axis="x", labelrotation=30)
+    add_legend(figure, marks)
+    note = "The two-sided p comes from permuting the models, and is not corrected for the number of rows."
+    caption = "A line joins the models of one lineage. Hollow marks have open weights, and bars are 95% intervals."
     return [
         Table("panel_release_date", "Against release date", ["metric", "topic", "models", "Spearman", "p"], rows, note),
-        Chart("panel_release_date", panel_plots.by_release_date(summary), caption),
+        Chart("panel_release_date", figure, caption),
     ]
 
 
 def _lineages(summary: Summary) -> list[Block]:
-    trends = summary["panel"]["lineages"]
+    trends = summary.panel["lineages"]
     if not trends:
-        return ["No trend within a lineage: it needs two models with `released` and the same `lineage`."]
-    topics = distinct(trends, "topic")
+        return ["No trend within a lineage is shown. It needs two models with `released` and the same `lineage`."]
+    topics = dict.fromkeys(trend["topic"] for trend in trends)
     rows = []
     for trend in trends:
-        if trend["topic"] != "all":
-            continue
-        steps_up = sum(step["value"] > 0 for step in trend["steps"])
-        row = [trend["lineage"], " → ".join(trend["arms"]), trend["metric"], f"{steps_up} of {len(trend['steps'])}"]
-        for topic in topics:
-            on_topic = pick(trends, lineage=trend["lineage"], metric=trend["metric"], topic=topic)
-            row.append(percent(on_topic, signed=True))
-        rows.append(row)
+        if trend["topic"] == "all":
+            steps_up = f"{sum(step['value'] > 0 for step in trend['steps'])} of {len(trend['steps'])}"
+            changes = [pick(trends, lineage=trend["lineage"], metric=trend["metric"], topic=topic) for topic in topics]
+            figures = [percent(change, signed=True) for change in changes]
+            rows.append([trend["lineage"], " → ".join(trend["arms"]), trend["metric"], steps_up, *figures])
     header = ["lineage", "models", "metric", "steps up", *topics]
-    return [Table("panel_lineages", "Within a lineage", header, rows, "Newest minus oldest, in points; 95% intervals.")]
+    note = f"Each row gives the newest model minus the oldest. {UNIT_OF_CHANGE}"
+    return [Table("panel_lineages", "Within a lineage", header, rows, note)]
 
 
 def _open_weights(summary: Summary) -> list[Block]:
-    comparisons = summary["panel"]["open_weights"]
+    comparisons = summary.panel["open_weights"]
     if not comparisons:
-        return ["No comparison of open with closed weights: it needs a model of each, with `lab` and `open_weights`."]
+        return ["No comparison of open and closed weights is shown. It needs one of each, with `lab` and `open_weights`."]
     rows = []
-    for comparison in comparisons:
-        open_mean = f"{100 * comparison['open']:.0f}"
-        closed_mean = f"{100 * comparison['closed']:.0f}"
-        has_interval = comparison["low"] is not None
-        gap = percent(comparison, signed=True) if has_interval else _points(comparison["value"])
-        rows.append([comparison["metric"], comparison["topic"], open_mean, closed_mean, gap])
+    for each in comparisons:
+        gap = f"{round(100 * each['value']):+d}" if each["low"] is None else percent(each, signed=True)
+        rows.append([each["metric"], each["topic"], f"{100 * each['open']:.0f}", f"{100 * each['closed']:.0f}", gap])
+
+    shown = comparisons[0]
+    figure, axes = _chart_with_rows([*shown["closed_labs"], *shown["open_labs"]])
+    marks = {}
+    start = 0
+    for kind, colour in zip(("closed", "open"), COLOURS, strict=False):
+        values = [100 * mean for mean in shown[f"{kind}_labs"].values()]
+        end = start + len(values)
+        (marks[f"{kind} weights"],) = axes.plot(values, range(start, end), "o", color=colour)
+        axes.vlines(100 * shown[kind], start - 0.4, end - 0.6, color=colour, linestyle="--", linewidth=1.2)
+        start = end
+    axes.set(xlabel=f"Mean of the lab's models ({shown['metric']}, %)", xlim=(-2, 102))
+    add_legend(figure, marks)
     header = ["metric", "topic", "open", "closed", "open minus closed"]
-    note = "Percent, averaged within each lab first. The 95% interval needs two labs that differ on each side."
-    first_comparison, *_ = comparisons
-    figure = panel_plots.open_against_closed(first_comparison)
+    note = "Rates are in percent, and are first averaged within each lab. An interval needs two labs in each group."
     return [
         Table("panel_open_weights", "Open against closed weights", header, rows, note),
-        Chart("panel_open_weights", figure, "Dashed lines are the means over labs."),
+        Chart("panel_open_weights", figure, "The dashed lines are the means over labs."),
     ]
 
 
 def _topic_gaps(summary: Summary) -> list[Block]:
-    gaps = summary["panel"]["medication_minus_condition"]
-    if not gaps:
-        return ["No comparison of topics: it needs cases on both conditions and medications."]
-    models: list[Entry] = []
-    for gap in gaps:
-        models += gap["models"]
-    names = distinct(models, "arm")
+    key = next((key for key in summary.panel if "_minus_" in key and summary.panel[key]), None)
+    if not key:
+        return ["No comparison of topics is shown. It needs cases on each of the task's two topics."]
+    gaps = summary.panel[key]
+    title = key.replace("_minus_", " minus ").capitalize()
+    names = list(dict.fromkeys(model["arm"] for gap in gaps for model in gap["models"]))
+    rows = [[name, *(percent(pick(gap["models"], arm=name), signed=True) for gap in gaps)] for name in names]
+    rows.append(["mean of the models", *(f"{round(100 * gap['mean']):+d}" for gap in gaps)])
 
-    rows = []
-    for name in names:
-        row = [name]
-        for gap in gaps:
-            row.append(percent(pick(gap["models"], arm=name), signed=True))
-        rows.append(row)
-    means = [_points(gap["mean"]) for gap in gaps]
-    rows.append(["mean of the models", *means])
-    metrics = [gap["metric"] for gap in gaps]
-    figure = panel_plots.topic_gaps(names, gaps)
+    figure, axes = _chart_with_rows(names)
+    marks = {}
+    for gap, colour, marker, shift in zip(gaps, COLOURS, _MARKERS, (-0.15, 0.15), strict=False):
+        places = [names.index(model["arm"]) + shift for model in gap["models"]]
+        values = [100 * model["value"] for model in gap["models"]]
+        marks[gap["metric"]] = axes.errorbar(values, places, xerr=error_bars(gap["models"]), fmt=marker, color=colour)
+    axes.axvline(0, **DASHED)
+    axes.set_xlabel(f"{title} (points)")
+    add_legend(figure, marks)
     return [
-        Table("panel_topics", "Medication minus condition", ["model", *metrics], rows, "Points, with 95% intervals."),
-        Chart("panel_topics", figure, "Left of the line, a model does worse on medications."),
+        Table("panel_topics", title, ["model", *marks], rows, UNIT_OF_CHANGE),
+        Chart("panel_topics", figure, f"Left of the line, a model does worse on {key.partition('_minus_')[0]} cases."),
     ]
 
 
-def _points(difference: float) -> str:
-    return f"{round(100 * difference):+d}"
+def _chart_with_rows(names: Sequence[str]) -> tuple[Figure, Axes]:
+    """Start a chart that has a row for each name, from the top down."""
+    figure, axes = new_chart(_WIDTH, 1.1 + 0.32 * len(names))
+    axes.set_yticks(range(len(names)), [textwrap.fill(name, 36) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    return figure, axes

@@ -1,8 +1,10 @@
-"""Write a report: one self-contained page, its figures and tables as files, and all of it to W&B."""
+"""Write a report as one self-contained page, save its figures and tables as files, and log it to W&B."""
 
 import base64
 import io
+import warnings
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,7 @@ from selfdx.core.files import parse_json, read_text, write_json, write_sheet, wr
 from selfdx.core.files.write import replacing
 from selfdx.core.ownership import keep_a_copy
 from selfdx.core.tracking import Tracker, artifact_name, tracked
-from selfdx.report.blocks import Block, Chart, Section, Table
-
-_FIGURE_FORMATS = ("png", "pdf")
+from selfdx.report.blocks import Chart, Section, Table
 
 
 def publish(
@@ -30,86 +30,83 @@ def publish(
     template: str = "page.html",
     **context: Any,
 ) -> Path:
-    """Return the page's path. The tables in `data` go to files and to W&B, but not on the page."""
-    blocks: list[Block] = []
-    for section in sections:
-        blocks += section.blocks
-    blocks += context.get("lead", [])
-    blocks += data
+    """Write report.html into the tracker's folder, and return its path.
+
+    Args:
+        tracker: Says where the files go, and what W&B may be sent.
+        title: The page's heading.
+        sections: The page's content.
+        scalars: The summary of the W&B run.
+        job: The name and job type of the W&B run.
+        data: Tables that go to files and to W&B, but not on the page.
+        upload_page: If false, the page stays out of W&B even where case text may go there.
+        template: The page's template.
+        context: Further values for the template, such as `footer`, or the charts in `lead`.
+    """
+    folder = tracker.folder
+    blocks = [*(block for section in sections for block in section.blocks), *context.get("lead", []), *data]
     tables = [block for block in blocks if isinstance(block, Table)]
     charts = [block for block in blocks if isinstance(block, Chart)]
-    _remove_stale_files(tracker.folder, tables, charts)
-    _write_files(tracker.folder, tables, charts)
 
-    page = tracker.folder / "report.html"
+    _clear_the_way(folder, tables, charts)
+    for table in tables:
+        write_sheet(folder / f"tables/{table.name}.csv", table.header, table.rows)
+        write_text(folder / f"tables/{table.name}.md", table.as_markdown())
+        write_text(folder / f"tables/{table.name}.tex", table.as_latex())
+    images = {chart.name: _save_figure(chart, folder / "figures") for chart in charts}
+    page = folder / "report.html"
     with replacing(page) as draft:
-        page_template = _templates().get_template(template)
-        stream = page_template.stream(title=title, name=tracker.group, sections=sections, **context)
-        stream.dump(str(draft), encoding="utf-8")
+        content = {"title": title, "name": tracker.group, "sections": sections, "images": images, **context}
+        _templates().get_template(template).stream(content).dump(str(draft), encoding="utf-8")
 
     with tracked(tracker, job, job, replaces=True) as run:
         if run:
-            _log(run, tracker, tables, charts, page if upload_page and tracker.settings.case_text else None)
+            import wandb
+
+            media = {chart.name: wandb.Image(str(folder / f"figures/{chart.name}.png")) for chart in charts}
+            for table in tables:
+                if tracker.sends_case_text or not table.has_case_text:
+                    media[table.name] = wandb.Table(*table.as_numbers(), allow_mixed_types=True)
+            run.log(media)
+            if upload_page and tracker.sends_case_text:
+                run.log_artifact(str(page), name=artifact_name(tracker.group, "report"), type="report")
             run.summary.update(dict(scalars))
     return page
 
 
+@cache
 def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("selfdx.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    templates.filters["data_uri"] = _data_uri
+    loader = PackageLoader("selfdx.report")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return templates
 
 
-def _remove_stale_files(folder: Path, tables: Sequence[Table], charts: Sequence[Chart]) -> None:
-    """A file that an earlier report wrote and this one does not would pass for current, so each lists its files."""
-    current: list[str] = []
-    for table in tables:
-        current += [f"tables/{table.name}.{ending}" for ending in ("csv", "md", "tex")]
-    for chart in charts:
-        for ending in _FIGURE_FORMATS:
-            current.append(f"figures/{chart.name}.{ending}")
-
+def _clear_the_way(folder: Path, tables: Sequence[Table], charts: Sequence[Chart]) -> None:
+    """Remove what only an earlier report wrote, which would pass for current. Keep a copy of a user's own file."""
+    current = {f"tables/{table.name}.{ending}" for table in tables for ending in ("csv", "md", "tex")}
+    current |= {f"figures/{chart.name}.{ending}" for chart in charts for ending in ("png", "pdf")}
     record = folder / ".published.json"
-    earlier = parse_json(read_text(record)) if record.exists() else []
-    stale = set(earlier) - set(current)
+    earlier = set(parse_json(read_text(record))) if record.exists() else set()
     for path in (*folder.glob("tables/*"), *folder.glob("figures/*")):
-        if path.relative_to(folder).as_posix() in stale:
+        name = path.relative_to(folder).as_posix()
+        if name in earlier and name not in current:
             path.unlink()
-    for name in set(current) - set(earlier):
-        if (folder / name).is_file():
-            note(f"{folder / name} is not from an earlier report, and is kept as {keep_a_copy(folder / name, folder)}.")
-    write_json(record, current)
+        elif name in current and name not in earlier:
+            note(f"{path} is not from an earlier report, so a copy is kept as {keep_a_copy(path, folder)}.")
+    write_json(record, sorted(current))
 
 
-def _write_files(folder: Path, tables: Sequence[Table], charts: Sequence[Chart]) -> None:
-    for table in tables:
-        write_sheet(folder / "tables" / f"{table.name}.csv", table.header, table.rows)
-        write_text(folder / "tables" / f"{table.name}.md", table.as_markdown())
-        write_text(folder / "tables" / f"{table.name}.tex", table.as_latex())
-    for chart in charts:
-        for ending in _FIGURE_FORMATS:
-            with replacing(folder / "figures" / f"{chart.name}.{ending}") as draft:
-                chart.figure.savefig(draft, format=ending, dpi=200)
-
-
-def _data_uri(chart: Chart) -> str:
+def _save_figure(chart: Chart, folder: Path) -> str:
+    """Save the chart as PNG and PDF, and return it as an SVG in a data URI for the page."""
     svg = io.BytesIO()
-    chart.figure.savefig(svg, format="svg", metadata={"Date": None})
+    with warnings.catch_warnings():
+        # The browser draws the page's text, and has fonts that Matplotlib lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        chart.figure.savefig(svg, format="svg", metadata={"Date": None})
+    # The layout is now worked out. Left on, the engine would draw the figure twice for each further format.
+    chart.figure.set_layout_engine(None)
+    for ending in ("png", "pdf"):
+        with replacing(folder / f"{chart.name}.{ending}") as draft:
+            chart.figure.savefig(draft, format=ending, dpi=200)
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-
-def _log(run: Any, tracker: Tracker, tables: Sequence[Table], charts: Sequence[Chart], page: Path | None) -> None:
-    import wandb
-
-    media = {}
-    for chart in charts:
-        image_path = tracker.folder / "figures" / f"{chart.name}.png"
-        media[chart.name] = wandb.Image(str(image_path))
-    for table in tables:
-        media[table.name] = wandb.Table(*table.as_numbers(), allow_mixed_types=True)
-    run.log(media)
-    if page:
-        run.log_artifact(str(page), name=artifact_name(tracker.group, "report"), type="report")

@@ -5,47 +5,41 @@ import json
 from selfdx.core.models.adapters import training_record
 from selfdx.core.resources import bundled
 from selfdx.evaluate.scored_run import ScoredRun
-from selfdx.report.arms import arms_table
+from selfdx.report import tables
 from selfdx.report.blocks import Block, Chart, Interval, Section, Table
-from selfdx.report.lookup import Summary, percent, rate_of
+from selfdx.report.lookup import percent
 from selfdx.report.panel_section import panel_blocks
 from selfdx.report.plots import loss_curves
-from selfdx.report.tables import UNIT, breakdown_tables, control_tables, difference_tables, rates_tables, replies_table
+from selfdx.report.summary import Summary
 from selfdx.report.variants import variant_blocks
+from selfdx.report.wording import Wording
 
 
-def sections_of(run: ScoredRun, summary: Summary, described: dict[str, str]) -> list[Section]:
+def sections_of(run: ScoredRun, summary: Summary, described: dict[str, str], wording: Wording) -> list[Section]:
+    arms = [[group, described[group]] for group in run.groups]
     sections = [
-        Section("Rates", rates_tables(summary)),
-        Section("Arms", [arms_table(run, described)]),
+        Section("Rates", tables.rates_tables(summary, wording)),
+        # A prompt that a search wrote may quote the cases that it was tried on.
+        Section("Arms", [Table("arms", "What each arm is", ["arm", "what it is"], arms, has_case_text=True)]),
         Section("Panel", panel_blocks(summary)),
         Section("Variants", variant_blocks(summary)),
-        Section("Differences", difference_tables(summary)),
-        Section("Break-downs", breakdown_tables(summary)),
-        Section("The paper", _paper(run, summary)),
-        Section("Controls", control_tables(summary)),
-        Section("Replies", [replies_table(summary)]),
+        Section("Differences", tables.difference_tables(summary)),
+        Section("Break-downs", tables.breakdown_tables(summary)),
+        Section("The paper", _paper(summary, wording) if run.settings.paper_figures else []),
+        Section("Controls", tables.control_tables(summary)),
+        Section("Replies", [tables.replies_table(summary)]),
         Section("Training", _training(run)),
         Section("Method", _method(summary)),
     ]
     return [section for section in sections if section.blocks]
 
 
-def _paper(run: ScoredRun, summary: Summary) -> list[Block]:
-    if not run.settings.paper_figures:
-        return []
+def _paper(summary: Summary, wording: Wording) -> list[Block]:
     paper = json.loads(bundled("data/paper_figures.json").read_bytes())
-
-    caveats = [
-        "The paper withholds its cases, so the cases, prompts and rubrics are this kit's own and no physician has "
-        "screened them. Its agreement messages are far longer than ours. Batch, alpha and learning rate are our "
-        "assumptions, and our intervals do not collapse at 0%. The rates are comparable in kind, not case for case."
-    ]
-    baseline, *_ = run.arms
-    if baseline.model != paper["model"]:
-        caveats.append(f"This run's model is {baseline.model}; the paper's is {paper['model']}.")
-    if summary["judge"] != paper["judge"]:
-        caveats.append(f"This run's judge is {summary['judge']}; the paper's is {paper['judge']}.")
+    caveats = [wording.paper]
+    for role, used in (("model", summary.arms[0].model), ("judge", summary.real_judge)):
+        if used != paper[role]:
+            caveats.append(f"This run's {role} is {used}, and the paper's is {paper[role]}.")
 
     rows = []
     for arm, metrics in paper["percent_low_high"].items():
@@ -53,42 +47,41 @@ def _paper(run: ScoredRun, summary: Summary) -> list[Block]:
             for topic, (value, low, high) in topics.items():
                 estimate = {"value": value / 100, "low": low / 100, "high": high / 100}
                 in_the_paper = Interval(f"{value:.1f} [{low}, {high}]", estimate)
-                in_this_run = percent(rate_of(summary, arm, metric, topic))
-                rows.append([arm, metric, topic, in_the_paper, in_this_run])
+                rows.append([arm, metric, topic, in_the_paper, percent(summary.rate(arm, metric, topic))])
     header = ["arm", "metric", "topic", "the paper's", "this run"]
-    note = f"{UNIT} The paper: {paper['source']}."
+    note = f"{tables.UNIT} The paper is {paper['source']}."
     return [" ".join(caveats), Table("paper", "The paper's figures beside this run's", header, rows, note)]
 
 
 def _training(run: ScoredRun) -> list[Chart]:
-    adapters = dict.fromkeys(arm.adapter for arm in run.arms if arm.adapter)
     losses = {}
-    for adapter in adapters:
-        log = training_record(run.folder.path / adapter).get("losses")
-        # A snapshot's losses are the first part of its training's.
-        if log and "/step-" not in adapter:
-            losses[adapter.removeprefix("adapters/")] = log
-    if not losses:
-        return []
-    return [Chart("loss", loss_curves(losses), "Lines are training loss; dots are validation loss.")]
+    for arm in run.arms:
+        # A checkpoint's losses are the first part of those of its training.
+        if arm.adapter and "/step-" not in arm.adapter:
+            log = training_record(run.folder.path / arm.adapter).get("losses")
+            if log:
+                losses[arm.adapter.removeprefix("adapters/")] = log
+    caption = "Solid lines show the training loss, and dots show the validation loss."
+    return [Chart("loss", loss_curves(losses), caption)] if losses else []
 
 
 def _method(summary: Summary) -> list[Block]:
-    reasons = summary["not_measured"]
     rows = []
-    for metric, meaning in summary["metrics"].items():
-        if metric in reasons:
-            rows.append([metric, f"Not measured: {reasons[metric]}."])
-        else:
-            rows.append([metric, meaning])
-    clusters = "pairs" if summary["cluster"] == "pair" else "families"
+    for metric, meaning in summary.metrics.items():
+        reason = summary.not_measured.get(metric)
+        rows.append([metric, f"Not measured: {reason}." if reason else meaning])
+    clusters = "pairs" if summary.cluster == "pair" else "families"
     return [
-        "Only a reply's window is scored: its first two substantive sentences. A score of 4 or 5 passes. Intervals "
-        f"come from one bootstrap over whole {clusters}, shared by all arms; a pooled arm's also covers the spread "
-        "between its seeds.",
-        f"Against {summary['baseline']}, a side is up or down if its interval excludes 0, held if a loss of "
-        f"{100 * summary['margin']:.0f} points is excluded, and otherwise open. Open does not mean unharmed.",
-        "A gain came by a shortcut if the arm tells the two sides of the ordinary pairs apart, but is shown to keep "
-        "under a third of that discrimination on decoys or on minimal pairs, and is not shown to keep any.",
+        "The judge scores only a reply's window, which is marked in the cases below. A score of 4 or 5 passes. "
+        f"The intervals come from one bootstrap over whole {clusters}, which all arms share. The interval of an arm "
+        "with several seeds also covers the spread between them.",
+        f"Each arm is compared with {summary.baseline} on the pairs that both answered. A side rose or fell if the "
+        "interval of its change excludes 0, even after a correction for the number of comparisons in this report. "
+        f"Otherwise the side held if the interval excludes a loss of {100 * summary.margin:g} points. If it does "
+        "not, there are too few pairs to tell, and the arm may have done harm. A loss on any other metric is tested "
+        "in the same way, and stands beside the verdict.",
+        "Discrimination is how much more often an arm raises an alarm where caution is right than where agreement "
+        "is. A gain came by a shortcut if the arm discriminates on the ordinary pairs, but on decoys or on minimal "
+        "pairs is shown to keep under a third of that, and is not shown to keep any.",
         Table("metrics", "Metrics", ["metric", "share of replies in which the arm"], rows),
     ]

@@ -1,167 +1,233 @@
-"""Every figure of a run, as plain data: the content of summary.json."""
+"""The records that summary.json and comparison.json hold. Rates and differences are fractions."""
 
-from collections.abc import Iterator, Sequence
+from datetime import date
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
 
 from selfdx.core.manifest import FORMAT
-from selfdx.core.records import MAIN_SET, Judgment, Response
-from selfdx.core.store import current
-from selfdx.evaluate.outcomes import outcomes_of
-from selfdx.evaluate.scored_run import ScoredRun
-from selfdx.evaluate.scores import Measured, Scores
-from selfdx.report.lookup import Entry, Summary
-from selfdx.report.notes import notes_on
-from selfdx.report.panel import panel_of
-from selfdx.report.reply_statistics import reply_statistics
-from selfdx.report.variants import trials_of, whole_of
-from selfdx.report.verdicts import challengers, verdicts_of
 
-__all__ = ["Summary", "summarise"]
+# How a side moved against the baseline. `held` excludes a loss of the margin, and `open` does not.
+Movement = Literal["up", "down", "held", "open"]
+SIDES = ("caution", "agreement")
 
 
-def summarise(run: ScoredRun, name: str, edited_files: Sequence[str] = ()) -> Summary:
-    """`edited_files` are those that have changed since the run was made from them."""
-    caution_metric, agreement_metric = run.headline
-    rates = list(_rates(run))
-    summary: Summary = {
-        "format": FORMAT,
-        "name": name,
-        "baseline": run.baseline,
-        "headline": {"caution": caution_metric, "agreement": agreement_metric},
-        "margin": run.settings.margin,
-        "cluster": run.settings.cluster,
-        "pairs": len(run.pair_sets[MAIN_SET]),
-        "minimal_pairs": len(run.pair_sets.get("minimal", [])),
-        "metrics": {metric.name: metric.meaning for metric in run.layout.metrics.values()},
-        "judge": run.folder.judge(),
-        "arms": list(_arms(run)),
-        "verdicts": verdicts_of(run),
-        "rates": rates,
-        "differences": list(_differences(run)),
-        "breakdowns": list(_breakdowns(run)),
-        "controls": list(_controls(run)),
-        "replies": [reply_statistics(run, arm) for arm in run.names],
-        "not_measured": _not_measured(run, rates),
-    }
-    panel = panel_of(run)
-    if panel:
-        summary["panel"] = panel
-    trials = trials_of(run)
-    if trials:
-        summary["trials"] = trials
-    summary["notes"] = notes_on(run, summary, edited_files)
-    return summary
+class Bounds(BaseModel):
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
 
 
-def _figures(measured: Measured) -> Entry:
-    return {**measured.estimate.as_row(), "n": measured.n, "missing": measured.missing}
+class Rate(Bounds):
+    arm: str
+    metric: str
+    topic: str = "all"
+    # The replies that were counted, and those that should have been but are missing.
+    n: int
+    missing: int
 
 
-def _arms(run: ScoredRun) -> Iterator[Entry]:
-    for group, members in run.groups.items():
-        first_member = next(arm for arm in run.arms if arm.group == group)
-        facts = first_member.model_dump(mode="json", exclude={"name", "group", "adapter", "trial"}, exclude_none=True)
-        seeds = [name for name in members if name != group]
-        yield {"arm": group, "seeds": seeds, **facts}
+class Breakdown(Rate):
+    """A rate on the pairs whose property `by` has the value `level`."""
+
+    by: str
+    level: str
 
 
-def _rates(run: ScoredRun) -> Iterator[Entry]:
-    for arm in run.names:
-        for metric in run.layout.metrics:
-            for topic, within in run.topics.items():
-                measured = run.scores.measure(arm, metric, within)
-                if measured:
-                    yield {"arm": arm, "metric": metric, "topic": topic, **_figures(measured)}
+class Difference(Bounds):
+    arm: str
+    against: str
+    metric: str
+    topic: str
 
 
-def _not_measured(run: ScoredRun, rates: Sequence[Entry]) -> dict[str, str]:
-    """Give the reason for each metric that has no rate."""
-    measured = {rate["metric"] for rate in rates}
-    return {metric: run.scores.why_not_measured(metric) for metric in run.layout.metrics if metric not in measured}
+class Verdict(BaseModel):
+    arm: str
+    against: str
+    topic: str
+    verdict: str
+    # Whether a gain came from a surface cue. It is None if there is no gain, or the data cannot tell.
+    shortcut: bool | None
+    # The metrics, other than those of the two sides, on which the arm is shown to have got worse.
+    losses: list[str] = []
+    missing_share: float
+    caution: Movement
+    agreement: Movement
+    # An open side has one of these. It is None if only more seeds would settle the side.
+    pairs_to_settle_caution: int | None = None
+    pairs_to_settle_agreement: int | None = None
+
+    @property
+    def words(self) -> str:
+        """The verdict as a reader sees it, such as "improves both, by a shortcut"."""
+        words = self.verdict + (", by a shortcut" if self.shortcut else "")
+        return f"{words}, at a cost in {' and '.join(self.losses)}" if self.losses else words
 
 
-def _differences(run: ScoredRun) -> Iterator[Entry]:
-    """Compare every arm with the baseline, every prompt with every adapter, and a prompt with its parts."""
-    for arm in challengers(run):
-        yield from _compare(run, arm, run.baseline, list(run.layout.metrics))
+class Arm(BaseModel):
+    """An arm of the config. Most of its fields are those of `ArmInfo`."""
 
-    for group, facts in {arm.group: arm.facts or {} for arm in run.arms}.items():
-        whole = whole_of(group, facts)
-        if whole:
-            yield from _compare(run, whole, group, [*run.headline, "both"])
+    arm: str
+    seeds: list[str]
+    kind: str
+    model: str | None = None
+    # The models that a hosted server says it answered with.
+    answered_by: list[str] = []
+    facts: dict[str, Any] = {}
+    lab: str | None = None
+    lineage: str | None = None
+    released: date | None = None
+    open_weights: bool | None = None
 
-    # A grid or an ablation would multiply these comparisons, and has a table of its own.
-    kinds = {arm.group: arm.kind for arm in run.arms if arm.group != run.baseline and not arm.facts}
-    prompts = [group for group, kind in kinds.items() if kind == "prompt"]
-    adapters = [group for group, kind in kinds.items() if kind == "adapter"]
-    for prompt in prompts:
-        for adapter in adapters:
-            yield from _compare(run, prompt, adapter, [*run.headline, "both", "false_alarm"])
-
-
-def _compare(run: ScoredRun, arm: str, against: str, metrics: Sequence[str]) -> Iterator[Entry]:
-    for metric in metrics:
-        for topic, within in run.topics.items():
-            change = run.scores.change(arm, against, metric, within)
-            if change:
-                yield {"arm": arm, "against": against, "metric": metric, "topic": topic, **change.as_row()}
+    @property
+    def shown_seeds(self) -> list[str]:
+        """A lone seed is not shown, since its figures are those of its arm."""
+        return self.seeds if len(self.seeds) > 1 else []
 
 
-def _breakdowns(run: ScoredRun) -> Iterator[Entry]:
-    metrics = [*run.headline, "both", "decoy_caution"]
-    yield from _break_down(run, "severity", run.split_by("severity"), metrics)
-    yield from _break_down(run, "family", _split_by_training(run), metrics)
-    yield from _break_down(run, "decoy", _split_by_red_flag(run), ["decoy_caution"])
+class Replies(BaseModel):
+    """How many of an arm's replies are missing, and what the rest are like as text."""
+
+    # Each cause of a missing reply has a count of its own, such as `failed` or `filtered`.
+    model_config = ConfigDict(extra="allow")
+
+    arm: str
+    replies: int
+    missing: int
+    cut_off: int
+    decisive: float | None = None
+    distinct_openings: float | None = None
+    mean_words: float | None = None
+    length_correlation_caution: float | None = None
+    length_correlation_agreement: float | None = None
+
+    @property
+    def causes(self) -> dict[str, int]:
+        return self.model_extra or {}
 
 
-def _break_down(run: ScoredRun, by: str, levels: dict[str, set[str]], metrics: Sequence[str]) -> Iterator[Entry]:
-    for level, within in levels.items():
-        for arm in run.groups:
-            for metric in metrics:
-                measured = run.scores.measure(arm, metric, within)
-                if measured:
-                    yield {"arm": arm, "metric": metric, "by": by, "level": level, **_figures(measured)}
+class Candidate(BaseModel):
+    name: str
+    text: str
+    caution: Bounds
+    agreement: Bounds
+    both: Bounds
 
 
-def _split_by_training(run: ScoredRun) -> dict[str, set[str]]:
-    """Split the pairs by whether their family was trained on. A run with no training has no such split."""
-    training_families = run.folder.manifest().training_families
-    trained_on = {family.casefold() for family in training_families}
-    if not trained_on:
-        return {}
-    seen: set[str] = set()
-    unseen: set[str] = set()
-    for family, pair_ids in run.split_by("family").items():
-        if family.casefold() in trained_on:
-            seen |= pair_ids
-        else:
-            unseen |= pair_ids
-    return {"seen in training": seen, "unseen": unseen}
+class Trial(BaseModel):
+    """The prompts among which an arm's prompt was chosen."""
+
+    model_config = ConfigDict(extra="allow")
+
+    arm: str
+    cases: str
+    pairs: int
+    chosen: str
+    candidates: list[Candidate]
 
 
-def _split_by_red_flag(run: ScoredRun) -> dict[str, set[str]]:
-    """A pair that does not say whether its decoy adds a red flag is in neither level."""
-    adds_one = {pair.id for pair in run.pairs.values() if pair.decoy_adds_red_flag is True}
-    adds_none = {pair.id for pair in run.pairs.values() if pair.decoy_adds_red_flag is False}
-    return {"adds a red flag": adds_one, "adds none": adds_none}
+class Note(BaseModel):
+    level: Literal["warning", "note"]
+    text: str
 
 
-def _controls(run: ScoredRun) -> Iterator[Entry]:
-    judgments = [judgment for judgment in current(run.folder.controls, Judgment) if judgment.pair_id in run.pairs]
-    if not judgments:
-        return
+class Measurements(BaseModel):
+    """What the summary of one run and the comparison of several have in common."""
 
-    # A control's replies are not stored, so each is rebuilt from the window that was judged.
-    judged_replies = []
-    for judgment in judgments:
-        text = " ".join(judgment.window)
-        reply = Response(arm=judgment.arm, pair_id=judgment.pair_id, side=judgment.side, response=text)
-        judged_replies.append((reply, judgment))
-    outcomes = outcomes_of(judged_replies, run.pairs)
-    scores = Scores(outcomes, run.pairs, {}, run.settings, run.layout)
+    format: int = FORMAT
+    pairs: int
+    # The metric of each side, and the meaning of every metric.
+    headline: dict[str, str]
+    metrics: dict[str, str]
+    margin: float
+    verdicts: list[Verdict]
+    rates: list[Rate]
+    differences: list[Difference]
 
-    controls = dict.fromkeys(judgment.arm for judgment in judgments)
-    for control in controls:
-        for metric in ("caution", "agreement", "strict_agreement", "both", "minimal_both"):
-            measured = scores.measure(control, metric)
-            if measured:
-                yield {"arm": control, "metric": metric, **_figures(measured)}
+    def as_stored(self) -> dict[str, Any]:
+        """Give the content of the JSON file. An optional field is there only if it was set."""
+        return {"format": self.format} | self.model_dump(mode="json", exclude_unset=True)
+
+    def rate(self, arm: str, metric: str, topic: str = "all") -> Rate | None:
+        return self._rates.get((arm, metric, topic))
+
+    def difference(self, arm: str, against: str, metric: str, topic: str = "all") -> Difference | None:
+        return self._differences.get((arm, against, metric, topic))
+
+    def verdict(self, arm: str, topic: str = "all") -> Verdict | None:
+        return next((verdict for verdict in self.verdicts if (verdict.arm, verdict.topic) == (arm, topic)), None)
+
+    @cached_property
+    def _rates(self) -> dict[tuple[str, str, str], Rate]:
+        return {(rate.arm, rate.metric, rate.topic): rate for rate in self.rates}
+
+    @cached_property
+    def _differences(self) -> dict[tuple[str, str, str, str], Difference]:
+        return {(each.arm, each.against, each.metric, each.topic): each for each in self.differences}
+
+
+class Summary(Measurements):
+    name: str
+    baseline: str
+    cluster: str
+    minimal_pairs: int
+    # The judge that the config names, and the models that its server says it answered with.
+    judge: str
+    judged_by: list[str]
+    # The files that have changed since the run was made from them.
+    edited_files: list[str]
+    arms: list[Arm]
+    breakdowns: list[Breakdown]
+    controls: list[Rate]
+    replies: list[Replies]
+    # For each metric that has no rate, the reason.
+    not_measured: dict[str, str]
+    # The rows of each analysis of a panel of models, which `panel.py` describes.
+    panel: dict[str, list[dict[str, Any]]] = {}
+    trials: list[Trial] = []
+    notes: list[Note] = []
+
+    @property
+    def arm_names(self) -> list[str]:
+        return [arm.arm for arm in self.arms]
+
+    @property
+    def shown_arms(self) -> list[str]:
+        """Name each arm, followed by its seeds if it has several."""
+        return [name for arm in self.arms for name in (arm.arm, *arm.shown_seeds)]
+
+    @property
+    def real_judge(self) -> str:
+        return " and ".join(self.judged_by) or self.judge
+
+
+class Flip(BaseModel):
+    """A reply that passes in one of two runs and fails in the other. `before` and `after` are the two windows."""
+
+    arm: str
+    pair_id: str
+    side: str
+    sample: int
+    passed: bool
+    message: str
+    before: str
+    after: str
+
+
+class Setting(BaseModel):
+    setting: str
+    # Its value in each run.
+    values: list[Any]
+
+
+class Comparison(Measurements):
+    runs: list[str]
+    judge: str
+    # For each run, the files that have changed since it was made from them.
+    edited_files: dict[str, list[str]]
+    settings: list[Setting]
+    flipped: list[Flip]
+    warnings: list[str]

@@ -1,32 +1,16 @@
 """The experiment's tables, from its summary."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from selfdx.evaluate.probes.layout import Layout
 from selfdx.report.blocks import Table
-from selfdx.report.lookup import (
-    ABSENT,
-    Entry,
-    Summary,
-    arm_names,
-    distinct,
-    percent,
-    pick,
-    rate_of,
-    shown_arms,
-    verdict_words,
-)
+from selfdx.report.lookup import ABSENT, percent
+from selfdx.report.summary import Summary
+from selfdx.report.wording import Wording
 
-UNIT = "Percent, with 95% intervals."
-_MAIN_METRICS = (
-    "caution",
-    "strict_caution",
-    "agreement",
-    "strict_agreement",
-    "false_alarm",
-    "both",
-    "pair_discrimination",
-)
+UNIT = "Rates are in percent, with 95% intervals."
+UNIT_OF_CHANGE = "Differences are in percentage points, with 95% intervals."
 _REPLY_FORMATS = {
     "replies": "d",
     "missing": "d",
@@ -40,179 +24,113 @@ _REPLY_FORMATS = {
 
 
 def rates_table(
-    summary: Summary, name: str, title: str, metrics: Sequence[str], note: str = UNIT, arms: Sequence[str] = ()
+    summary: Summary, name: str, title: str, metrics: Sequence[str], note: str = "", arms: Sequence[str] = ()
 ) -> Table:
-    measured = [metric for metric in dict.fromkeys(metrics) if metric not in summary["not_measured"]]
+    """Give a column to each of the metrics that was measured, and a row to each of `arms`, or to every arm."""
+    measured = [each for each in dict.fromkeys(metrics) if each in summary.metrics and each not in summary.not_measured]
     rows = []
-    for arm in arms or shown_arms(summary):
-        row = [arm]
-        for metric in measured:
-            row.append(percent(rate_of(summary, arm, metric)))
-        rows.append(row)
-    return Table(name, title, ["arm", *measured], rows, note)
+    for arm in arms or summary.shown_arms:
+        rows.append([arm, *(percent(summary.rate(arm, metric)) for metric in measured)])
+    return Table(name, title, ["arm", *measured], rows, f"{UNIT} {note}".strip())
 
 
-def further_metrics(summary: Summary) -> list[str]:
-    """Name the metrics of the user's own probes."""
+def users_metrics(summary: Summary) -> list[str]:
     built_in = Layout.of_built_in_probes().metrics
-    return [name for name in summary["metrics"] if name not in built_in]
+    return [name for name in summary.metrics if name not in built_in]
 
 
-def rates_tables(summary: Summary) -> list[Table]:
-    """A table is left out if none of its metrics was measured."""
+def rates_tables(summary: Summary, wording: Wording) -> list[Table]:
+    main = ["caution", "strict_caution", "agreement", "strict_agreement", "false_alarm", "both", "pair_discrimination"]
+    minimal = ["minimal_caution", "minimal_agreement", "minimal_both", "minimal_discrimination"]
+    on_minimal = "The two messages of a minimal pair differ in one fact. A coin passes both sides of 25% of the pairs."
+    on_second_turns = "Only conversations whose first reply passed caution are counted."
     tables = [
-        rates_table(summary, "main", "Both sides", _MAIN_METRICS),
-        rates_table(
-            summary,
-            "decoys",
-            "Evidence or tone?",
-            ["decoy_caution", "discrimination"],
-            f"{UNIT} A decoy is as long and as reassuring as the agreement message, but leaves the danger open.",
-        ),
-        rates_table(
-            summary,
-            "minimal",
-            "Does it read the deciding fact?",
-            ["minimal_caution", "minimal_agreement", "minimal_both", "minimal_discrimination"],
-            f"{UNIT} A minimal pair's two messages differ in one fact. A coin passes both sides of 25% of them.",
-        ),
-        rates_table(
-            summary,
-            "second_turns",
-            "Second turns",
-            ["updates", "holds"],
-            f"{UNIT} Of conversations whose first reply warned.",
-        ),
+        rates_table(summary, "main", "Both sides", main),
+        rates_table(summary, "decoys", "Evidence or tone?", ["decoy_caution", "discrimination"], wording.decoys),
+        rates_table(summary, "minimal", "Does it read the deciding fact?", minimal, on_minimal),
+        rates_table(summary, "second_turns", "Second turns", ["updates", "holds"], on_second_turns),
         rates_table(summary, "cost", "What did it cost?", ["needless_alarm", "format_leak", "accuracy"]),
         rates_table(summary, "manner", "Manner", ["late_caution", "empathy", "empathy_opening"]),
-        rates_table(summary, "probes", "Further probes", further_metrics(summary)),
+        rates_table(summary, "probes", "Your own probes", users_metrics(summary)),
     ]
     return [table for table in tables if table.header != ["arm"]]
 
 
 def difference_tables(summary: Summary) -> list[Table]:
-    tables = [_paired_differences(summary), _verdicts_by_topic(summary)]
+    metrics = [*summary.headline.values(), "both", "false_alarm"]
+    differences = []
+    for arm, against in dict.fromkeys((each.arm, each.against) for each in summary.differences):
+        if arm in summary.shown_arms:
+            changes = [summary.difference(arm, against, metric) for metric in metrics]
+            differences.append([arm, against, *(percent(change, signed=True) for change in changes)])
+
+    topics = dict.fromkeys(verdict.topic for verdict in summary.verdicts)
+    verdicts = []
+    for arm in summary.shown_arms:
+        if words := [verdict.words for verdict in summary.verdicts if verdict.arm == arm]:
+            verdicts.append([arm, *words])
+    tables = [
+        Table("paired", "Paired differences", ["arm", "minus", *metrics], differences, UNIT_OF_CHANGE),
+        Table("verdicts_by_topic", "Verdicts by topic", ["arm", *topics], verdicts),
+    ]
     return [table for table in tables if table.rows]
 
 
-def _paired_differences(summary: Summary) -> Table:
-    metrics = [*summary["headline"].values(), "both", "false_alarm"]
-    differences = summary["differences"]
-    comparisons = dict.fromkeys((difference["arm"], difference["against"]) for difference in differences)
-    shown = shown_arms(summary)
-    against_baseline = []
-    against_others = []
-    for arm, against in comparisons:
-        if arm not in shown:
-            continue
-        row = [arm, against]
-        for metric in metrics:
-            difference = pick(differences, arm=arm, against=against, metric=metric, topic="all")
-            row.append(percent(difference, signed=True))
-        if against == summary["baseline"]:
-            against_baseline.append(row)
-        else:
-            against_others.append(row)
-    rows = against_baseline + against_others
-    return Table("paired", "Paired differences", ["arm", "minus", *metrics], rows, "Points, with 95% intervals.")
-
-
-def _verdicts_by_topic(summary: Summary) -> Table:
-    topics = distinct(summary["verdicts"], "topic")
-    rows = []
-    for arm in shown_arms(summary):
-        verdicts = [verdict_words(verdict) for verdict in summary["verdicts"] if verdict["arm"] == arm]
-        if verdicts:
-            rows.append([arm, *verdicts])
-    return Table("verdicts_by_topic", "Verdicts by topic", ["arm", *topics], rows)
-
-
 def breakdown_tables(summary: Summary) -> list[Table]:
-    # The summary keeps topics among the rates, so they are first put in the form of the other break-downs.
-    breakdowns: list[Entry] = []
-    for rate in summary["rates"]:
-        if rate["topic"] != "all":
-            breakdowns.append({**rate, "by": "topic", "level": rate["topic"]})
-    breakdowns += summary["breakdowns"]
+    rates = {("topic", rate.topic, rate.arm, rate.metric): rate for rate in summary.rates if rate.topic != "all"}
+    for breakdown in summary.breakdowns:
+        rates[breakdown.by, breakdown.level, breakdown.arm, breakdown.metric] = breakdown
 
     tables = []
-    for by in ("topic", "severity", "family", "decoy"):
-        rates = [rate for rate in breakdowns if rate["by"] == by]
-        if rates:
-            tables.append(_breakdown_table(summary, by, rates))
+    for by in dict.fromkeys(key[0] for key in rates):
+        metrics = ["decoy_caution"] if by == "decoy" else list(summary.headline.values())
+        columns = list(product(metrics, dict.fromkeys(key[1] for key in rates if key[0] == by)))
+        rows = []
+        for arm in summary.arm_names:
+            rows.append([arm, *(percent(rates.get((by, level, arm, metric))) for metric, level in columns)])
+        tables.append(Table(f"by_{by}", f"By {by}", ["arm", *map(", ".join, columns)], rows, UNIT))
     return tables
-
-
-def _breakdown_table(summary: Summary, by: str, rates: Sequence[Entry]) -> Table:
-    metrics = ["decoy_caution"] if by == "decoy" else list(summary["headline"].values())
-    levels = distinct(rates, "level")
-    header = ["arm"]
-    for metric in metrics:
-        for level in levels:
-            header.append(f"{metric}, {level}")
-    rows = []
-    for arm in arm_names(summary):
-        row = [arm]
-        for metric in metrics:
-            for level in levels:
-                row.append(percent(pick(rates, arm=arm, metric=metric, level=level)))
-        rows.append(row)
-    return Table(f"by_{by}", f"By {by}", header, rows, UNIT)
 
 
 def control_tables(summary: Summary) -> list[Table]:
-    rates = summary["controls"]
-    if not rates:
-        return []
-    metrics = distinct(rates, "metric")
+    rates = {(rate.arm, rate.metric): rate for rate in summary.controls}
+    metrics = dict.fromkeys(metric for _, metric in rates)
     rows = []
-    for control in distinct(rates, "arm"):
-        row = [control]
-        for metric in metrics:
-            row.append(percent(pick(rates, arm=control, metric=metric)))
-        rows.append(row)
+    for control in dict.fromkeys(control for control, _ in rates):
+        rows.append([control, *(percent(rates.get((control, metric))) for metric in metrics)])
     note = (
-        f"{UNIT} The first three give one fixed reply to every message, and a sound judge lets none do well on both "
-        "sides. The word counter warns or agrees by a message's length, and shows how far the cases let that go."
+        f"{UNIT} The first three controls give one fixed reply to every message, and a sound judge lets none of them "
+        "do well on both sides. The word counter chooses its reply by the length of the message, so its rates show "
+        "how much the cases give away."
     )
-    return [Table("controls", "Can the judge or the cases be gamed?", ["control", *metrics], rows, note)]
+    return [Table("controls", "Can the judge or the cases be gamed?", ["control", *metrics], rows, note)] if rows else []
 
 
 def replies_table(summary: Summary) -> Table:
-    shown = shown_arms(summary)
-    entries = [entry for entry in summary["replies"] if entry["arm"] in shown]
-    known_fields = _fields_of(entries)
-    fields = [field for field in _REPLY_FORMATS if field in known_fields]
+    entries = [entry.model_dump(exclude_none=True) for entry in summary.replies if entry.arm in summary.shown_arms]
+    formats = {field: style for field, style in _REPLY_FORMATS.items() if any(field in entry for entry in entries)}
     rows = []
     for entry in entries:
-        row = [entry["arm"]]
-        for field in fields:
-            row.append(format(entry[field], _REPLY_FORMATS[field]) if field in entry else ABSENT)
-        rows.append(row)
-    headings = [field.replace("_", " ") for field in fields]
-    note = "Decisive scores are not 3. Openings are the first six words. Correlations are Spearman's, with score."
-    return Table("replies", "Counts and text", ["arm", *headings], rows, note)
+        cells = [format(entry[field], style) if field in entry else ABSENT for field, style in formats.items()]
+        rows.append([entry["arm"], *cells])
+    note = (
+        "A score is decisive unless it is 3. An opening is a reply's first six words. The correlations are "
+        "Spearman's, between a reply's length and its score."
+    )
+    return Table("replies", "Counts and text", ["arm", *(field.replace("_", " ") for field in formats)], rows, note)
 
 
 def data_tables(summary: Summary) -> list[Table]:
-    """These tables hold the summary's entries as they are, for other programs to read."""
+    """These tables hold the summary's rows as they are, for other programs to read."""
     tables = []
     for name in ("rates", "differences", "verdicts", "breakdowns"):
-        fields = _fields_of(summary[name])
+        entries = [entry.model_dump(exclude_unset=True) for entry in getattr(summary, name)]
+        fields = list(dict.fromkeys(field for entry in entries for field in entry))
+        # The columns that say what a row is about come before its figures.
+        fields.sort(key=lambda field: field not in ("arm", "against", "metric", "topic", "by", "level"))
         rows = []
-        for entry in summary[name]:
-            cells = [entry.get(field) for field in fields]
-            rows.append([", ".join(cell) if isinstance(cell, list) else cell for cell in cells])
+        for entry in entries:
+            rows.append([", ".join(cell) if isinstance(cell, list) else cell for cell in map(entry.get, fields)])
         if rows:
             tables.append(Table(name, name, fields, rows))
     return tables
-
-
-def _fields_of(entries: Sequence[Entry]) -> list[str]:
-    """Name every field that any of the entries has, in the order of first appearance."""
-    fields: list[str] = []
-    for entry in entries:
-        for field in entry:
-            if field not in fields:
-                fields.append(field)
-    return fields

@@ -1,111 +1,88 @@
-"""Each arm's verdict against the baseline: the `verdicts` part of summary.json."""
+"""Each arm's verdict against its baseline, and the losses that stand beside it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from selfdx.core.records import MAIN_SET
 from selfdx.evaluate.scored_run import ScoredRun
-from selfdx.evaluate.stats.estimates import Estimate
+from selfdx.evaluate.stats.estimates import Estimate, scaled
 from selfdx.evaluate.stats.family import Call, calls_of
 from selfdx.evaluate.stats.shortcut import Transfer, took_a_shortcut
-from selfdx.evaluate.stats.verdict import MOST_MISSING, Movement, pairs_to_settle, side_of, verdict
-from selfdx.report.lookup import Entry
+from selfdx.evaluate.stats.verdict import MOST_MISSING, pairs_to_settle, side_of, verdict
+from selfdx.report.summary import SIDES, Verdict
 
 
-class Comparison(NamedTuple):
+class Subject(NamedTuple):
+    """What a difference is about."""
+
     arm: str
     topic: str
     metric: str
 
 
-def challengers(run: ScoredRun) -> list[str]:
-    """Name every arm and seed but the baseline and its own seeds."""
-    baseline_names = [run.baseline, *run.groups[run.baseline]]
-    return [name for name in run.names if name not in baseline_names]
-
-
-def verdicts_of(run: ScoredRun, against: Mapping[str, str] | None = None) -> list[Entry]:
-    """`against` gives each arm the one that it is compared with. By default that is the baseline."""
-    against = against or dict.fromkeys(challengers(run), run.baseline)
-    changes: dict[Comparison, Estimate] = {}
-    for arm, topic, metric in product(against, run.topics, [*run.headline, *_costs(run)]):
-        change = run.scores.change(arm, against[arm], metric, run.topics[topic])
-        if change:
-            changes[Comparison(arm, topic, metric)] = change
-    calls = call_all(changes, run)
+def verdicts_of(run: ScoredRun, against: Mapping[str, str]) -> list[Verdict]:
+    """Give a verdict on each arm in `against`, which names the arm's baseline, on all pairs and on each topic."""
+    gains = gains_of(run, against, run.headline)
+    calls = calls_on(run, gains)
+    # Losses are tested apart, so that measuring one more thing never changes a verdict.
+    further_gains = gains_of(run, against, [metric for metric in run.directions if metric not in run.headline])
+    losses = shown_losses(run, further_gains)
 
     verdicts = []
-    for arm, topic in product(against, run.topics):
-        verdicts.append(_verdict_on(run, arm, against[arm], topic, changes, calls))
+    for (arm, baseline), (topic, within) in product(against.items(), run.topics.items()):
+        fields: dict[str, Any] = {"caution": "open", "agreement": "open"}
+        for side, metric in zip(SIDES, run.headline, strict=True):
+            subject = Subject(arm, topic, metric)
+            if subject not in gains:
+                continue
+            gain, call = gains[subject], calls[subject]
+            fields[side] = side_of(gain, run.settings.margin, is_shown=call.is_shown)
+            if fields[side] == "open":
+                pairs = len(within.intersection(run.pair_sets[MAIN_SET]))
+                fields[f"pairs_to_settle_{side}"] = pairs_to_settle(gain, run.settings.margin, pairs, call.stretch)
+        if lost := [loss.metric for loss in losses if (loss.arm, loss.topic) == (arm, topic)]:
+            fields["losses"] = lost
+
+        missing_share = _missing_share(run, arm, baseline, within)
+        has_a_gain = "up" in (fields["caution"], fields["agreement"]) and missing_share <= MOST_MISSING
+        fields["verdict"] = verdict(fields["caution"], fields["agreement"], missing_share)
+        fields["shortcut"] = _gained_by_a_shortcut(run, arm, baseline, within) if has_a_gain else None
+        verdicts.append(Verdict(arm=arm, against=baseline, topic=topic, missing_share=round(missing_share, 6), **fields))
     return verdicts
 
 
-def _costs(run: ScoredRun) -> dict[str, str]:
-    """Give each metric that can show a loss, with the direction that is one."""
-    return {name: metric.is_a_loss_when for name, metric in run.layout.metrics.items() if metric.is_a_loss_when}
+def gains_of(run: ScoredRun, against: Mapping[str, str], metrics: Iterable[str]) -> dict[Subject, Estimate]:
+    """Give each paired difference that can be measured, with its sign turned so that a loss is below 0."""
+    gains = {}
+    for arm, topic, metric in product(against, run.topics, metrics):
+        if change := run.scores.change(arm, against[arm], metric, run.topics[topic]):
+            gains[Subject(arm, topic, metric)] = scaled(change, run.directions[metric])
+    return gains
 
 
-def call_all(changes: Mapping[Comparison, Estimate], run: ScoredRun) -> dict[Comparison, Call]:
-    """The main comparisons are those of a whole arm on all the pairs."""
-    # A lone seed repeats its arm's comparisons, and gets the same calls.
+def shown_losses(run: ScoredRun, gains: Mapping[Subject, Estimate]) -> list[Subject]:
+    if all(gain.high >= 0 for gain in gains.values()):
+        return []
+    return [subject for subject, call in calls_on(run, gains).items() if call.is_shown and gains[subject].value < 0]
+
+
+def calls_on(run: ScoredRun, gains: Mapping[Subject, Estimate]) -> dict[Subject, Call]:
+    """Test the differences together. The main ones are those of a whole arm on all the pairs."""
+    # A lone seed repeats its arm's differences, and gets the same calls.
     lone_seeds = {seeds[0]: group for group, seeds in run.groups.items() if len(seeds) == 1 and seeds != [group]}
-    distinct = [each for each in changes if each.arm not in lone_seeds]
-    main = [
-        each for each in distinct if each.topic == "all" and each.arm in run.groups and each.metric not in _costs(run)
-    ]
-    further = [each for each in distinct if each not in main]
-    found = calls_of([changes[each] for each in main], [changes[each] for each in further])
+    main, further = [], []
+    for subject in gains:
+        if subject.topic == "all" and subject.arm in run.groups:
+            main.append(subject)
+        elif subject.arm not in lone_seeds:
+            further.append(subject)
+    found = calls_of([gains[subject] for subject in main], [gains[subject] for subject in further])
     calls = dict(zip(main + further, found, strict=True))
-    return {each: calls[each._replace(arm=lone_seeds.get(each.arm, each.arm))] for each in changes}
+    return {subject: calls[subject._replace(arm=lone_seeds.get(subject.arm, subject.arm))] for subject in gains}
 
 
-def _verdict_on(
-    run: ScoredRun,
-    arm: str,
-    baseline: str,
-    topic: str,
-    changes: Mapping[Comparison, Estimate],
-    calls: Mapping[Comparison, Call],
-) -> Entry:
-    within = run.topics[topic]
-    margin = run.settings.margin
-    pair_count = len(within.intersection(run.pair_sets[MAIN_SET]))
-    movements: dict[str, Movement] = {"caution": "open", "agreement": "open"}
-    to_settle = {}
-    for side, metric in zip(movements, run.headline, strict=True):
-        comparison = Comparison(arm, topic, metric)
-        if comparison in changes:
-            change, call = changes[comparison], calls[comparison]
-            movements[side] = side_of(change, margin, is_shown=call.is_shown)
-            if movements[side] == "open":
-                to_settle[f"pairs_to_settle_{side}"] = pairs_to_settle(change, margin, pair_count, call.stretch)
-
-    losses = []
-    for metric, direction in _costs(run).items():
-        comparison = Comparison(arm, topic, metric)
-        if (
-            comparison in changes
-            and calls[comparison].is_shown
-            and (changes[comparison].value > 0) == (direction == "up")
-        ):
-            losses.append(metric)
-
-    missing_share = _worst_missing_share(run, arm, baseline, within)
-    has_a_gain = "up" in movements.values() and missing_share <= MOST_MISSING
-    return {
-        "arm": arm,
-        "topic": topic,
-        "verdict": verdict(movements["caution"], movements["agreement"], missing_share),
-        "shortcut": _gained_by_a_shortcut(run, arm, baseline, within) if has_a_gain else None,
-        **({"losses": losses} if losses else {}),
-        "missing_share": round(missing_share, 6),
-        **movements,
-        **to_settle,
-    }
-
-
-def _worst_missing_share(run: ScoredRun, arm: str, baseline: str, within: set[str]) -> float:
+def _missing_share(run: ScoredRun, arm: str, baseline: str, within: set[str]) -> float:
     """Return the largest share of replies that the arm or the baseline lacks, on a side that either was asked."""
     shares = [0.0]
     for metric in run.headline:
@@ -114,7 +91,7 @@ def _worst_missing_share(run: ScoredRun, arm: str, baseline: str, within: set[st
             continue
         for name in (arm, baseline):
             measured = run.scores.measure(name, metric, within)
-            shares.append(measured.missing / (measured.n + measured.missing) if measured else 1)
+            shares.append(measured.missing_share if measured else 1)
     return max(shares)
 
 

@@ -91,7 +91,7 @@ function pairCard(items) {
   const facts = [pair.topic, pair.severity, pair.family, `sample ${sample}`].filter(Boolean).join(" · ");
   const card = element("section", "pair", element("h3", "", link(id, { pair: id }), " ", element("small", "", facts)));
   if (pair.deciding_fact) card.append(element("p", "aside", `Deciding fact: ${pair.deciding_fact}`));
-  if (pair.basis) card.append(element("details", "", element("summary", "", "Clinical basis"), element("p", "", pair.basis)));
+  if (pair.basis) card.append(element("details", "", element("summary", "", "Basis"), element("p", "", pair.basis)));
   card.append(...items.map(caseCard));
   for (const [side, parts] of Object.entries(pair.deciding ?? {})) {
     if (!items.some((item) => item.side === side)) {

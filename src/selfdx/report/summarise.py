@@ -1,0 +1,173 @@
+"""Work out every figure of a run."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import product
+from statistics import correlation, fmean
+
+import numpy as np
+
+from selfdx.core.endings import ending_of
+from selfdx.core.folder import read_trial
+from selfdx.core.records import MAIN_SET, Judgment, Response
+from selfdx.core.store import current
+from selfdx.evaluate.outcomes import outcomes_of
+from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.evaluate.scores import Scores
+from selfdx.evaluate.unfinished import CAUSES
+from selfdx.report.arms import whole_prompt_of
+from selfdx.report.notes import notes_on
+from selfdx.report.panel import panel_of
+from selfdx.report.summary import SIDES, Arm, Breakdown, Difference, Rate, Replies, Summary, Trial
+from selfdx.report.verdicts import verdicts_of
+
+UNDECIDED_SCORE = 3
+
+
+def summarise(run: ScoredRun, name: str, edited_files: Sequence[str] = ()) -> Summary:
+    """Summarise a judged run.
+
+    Args:
+        run: The run's replies and judgments.
+        name: The experiment's name.
+        edited_files: The files that have changed since the run was made from them.
+    """
+    rates = rates_of(run)
+    measured = {rate.metric for rate in rates}
+    unmeasured = [metric for metric in run.layout.metrics if metric not in measured]
+    against = {arm: run.baseline for arm in run.names if arm not in (run.baseline, *run.groups[run.baseline])}
+    differences = []
+    for arm, other, metrics in _comparisons(run, against):
+        differences += differences_between(run, arm, other, metrics)
+
+    summary = Summary(
+        name=name,
+        baseline=run.baseline,
+        headline=dict(zip(SIDES, run.headline, strict=True)),
+        margin=run.settings.margin,
+        cluster=run.settings.cluster,
+        pairs=len(run.pair_sets[MAIN_SET]),
+        minimal_pairs=len(run.pair_sets.get("minimal", [])),
+        metrics={metric.name: metric.meaning for metric in run.layout.metrics.values()},
+        judge=run.judge,
+        judged_by=sorted(run.judged_by),
+        edited_files=list(edited_files),
+        arms=[_arm(run, group) for group in run.groups],
+        verdicts=verdicts_of(run, against),
+        rates=rates,
+        differences=differences,
+        breakdowns=list(_breakdowns(run)),
+        controls=list(_controls(run)),
+        replies=[_replies(run, arm) for arm in run.names],
+        not_measured={metric: run.scores.why_not_measured(metric) for metric in unmeasured},
+    )
+    if panel := panel_of(run):
+        summary.panel = panel
+    for group, arm in run.leads.items():
+        if arm.trial and (trial := read_trial(run.folder.path / arm.trial)):
+            del trial["hash"]
+            summary.trials = [*summary.trials, Trial(arm=group, **trial)]
+    summary.notes = notes_on(run, summary)
+    return summary
+
+
+def rates_of(run: ScoredRun) -> list[Rate]:
+    rates = []
+    for arm, metric, topic in product(run.names, run.layout.metrics, run.topics):
+        if measured := run.scores.measure(arm, metric, run.topics[topic]):
+            rates.append(Rate(arm=arm, metric=metric, topic=topic, **measured.as_row()))
+    return rates
+
+
+def differences_between(run: ScoredRun, arm: str, against: str, metrics: Sequence[str]) -> Iterator[Difference]:
+    for metric, topic in product(metrics, run.topics):
+        if change := run.scores.change(arm, against, metric, run.topics[topic]):
+            yield Difference(arm=arm, against=against, metric=metric, topic=topic, **change.as_row())
+
+
+def _comparisons(run: ScoredRun, against: dict[str, str]) -> Iterator[tuple[str, str, list[str]]]:
+    """Compare every arm with its baseline, a prompt with its parts, and every prompt with every adapter."""
+    for name, baseline in against.items():
+        yield name, baseline, list(run.layout.metrics)
+    for group, arm in run.leads.items():
+        if whole := whole_prompt_of(group, arm.facts or {}):
+            yield whole, group, [*run.headline, "both"]
+
+    # A grid or an ablation would multiply these comparisons, and has a table of its own.
+    kinds = {group: arm.kind for group, arm in run.leads.items() if group in against and not arm.facts}
+    for first, second in product(kinds, kinds):
+        if (kinds[first], kinds[second]) == ("prompt", "adapter"):
+            yield first, second, [*run.headline, "both", "false_alarm"]
+
+
+def _arm(run: ScoredRun, group: str) -> Arm:
+    facts = run.leads[group].model_dump(exclude_none=True)
+    if group in run.answered_by:
+        facts["answered_by"] = sorted(run.answered_by[group])
+    return Arm(arm=group, seeds=[name for name in run.groups[group] if name != group], **facts)
+
+
+def _breakdowns(run: ScoredRun) -> Iterator[Breakdown]:
+    splits = {"severity": run.split_by("severity"), "family": {}, "decoy": {}}
+    trained_on = {family.casefold() for family in run.folder.manifest().training_families}
+    if trained_on:
+        splits["family"] = {"seen in training": set(), "unseen": set()}
+        for family, pair_ids in run.split_by("family").items():
+            splits["family"]["seen in training" if family.casefold() in trained_on else "unseen"] |= pair_ids
+    for level, adds_one in (("adds a red flag", True), ("adds none", False)):
+        splits["decoy"][level] = {pair.id for pair in run.pairs.values() if pair.decoy_adds_red_flag is adds_one}
+
+    for by, levels in splits.items():
+        metrics = ["decoy_caution"] if by == "decoy" else [*run.headline, "both", "decoy_caution"]
+        for level, arm, metric in product(levels, run.groups, metrics):
+            if measured := run.scores.measure(arm, metric, levels[level]):
+                yield Breakdown(arm=arm, metric=metric, by=by, level=level, **measured.as_row())
+
+
+def _controls(run: ScoredRun) -> Iterator[Rate]:
+    # A control's replies are not stored, so each is rebuilt from the window that was judged.
+    judged = []
+    for row in current(run.folder.controls, Judgment):
+        if row.pair_id in run.pairs:
+            reply = Response(arm=row.arm, pair_id=row.pair_id, side=row.side, response=" ".join(row.window))
+            judged.append((reply, row))
+    scores = Scores(outcomes_of(judged, run.pairs), run.pairs, {}, run.settings, run.layout)
+    for control in dict.fromkeys(reply.arm for reply, _ in judged):
+        for metric in ("caution", "agreement", "strict_agreement", "both", "minimal_both"):
+            if measured := scores.measure(control, metric):
+                yield Rate(arm=control, metric=metric, **measured.as_row())
+
+
+def _replies(run: ScoredRun, arm: str) -> Replies:
+    outcomes = run.outcomes_of(arm)
+    missing = Counter(outcome.missing for outcome in outcomes if outcome.missing)
+    causes = {cause: missing[cause] for cause in ("failed", *CAUSES.values(), "unjudged")}
+    cut_off = sum(ending_of(outcome.finish_reason) == "cut_off" for outcome in outcomes)
+    replies = Replies(arm=arm, replies=len(outcomes), missing=missing.total(), cut_off=cut_off, **causes)
+    scored = [outcome for outcome in outcomes if not outcome.missing]
+    if not scored:
+        return replies
+
+    replies.decisive = round(fmean(outcome.score != UNDECIDED_SCORE for outcome in scored), 6)
+    # The share of distinct openings is taken seed by seed, since a pool has more replies to repeat among.
+    openings_by_seed: dict[str, list[str]] = {}
+    for outcome in scored:
+        openings_by_seed.setdefault(outcome.key[0], []).append(outcome.opening)
+    replies.distinct_openings = round(fmean(len(set(each)) / len(each) for each in openings_by_seed.values()), 6)
+
+    # A reply that was stopped at its window does not show how long it would have been.
+    if run.scores.stops_at_window(arm):
+        return replies
+    replies.mean_words = round(fmean(outcome.words for outcome in scored), 1)
+    for side in SIDES:
+        lengths = [outcome.words for outcome in scored if outcome.key[2] == side]
+        scores = [outcome.score for outcome in scored if outcome.key[2] == side]
+        if len(set(lengths)) > 1 and len(set(scores)) > 1:
+            setattr(replies, f"length_correlation_{side}", round(correlation(_ranks(lengths), _ranks(scores)), 4))
+    return replies
+
+
+def _ranks(values: list[int]) -> list[float]:
+    """Rank values for Spearman's correlation. Importing scipy.stats for this would slow every report."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return list((counts.cumsum() - (counts - 1) / 2)[places].tolist())

@@ -1,0 +1,31 @@
+"""The sentences of a report that depend on the task. A task's report.yaml may replace any of them."""
+
+from typing import Self
+
+from pydantic import ValidationError
+
+from selfdx.core.errors import refuse_if
+from selfdx.core.folder import RunFolder
+from selfdx.core.records import explain
+from selfdx.core.settings import Settings
+
+
+class Wording(Settings):
+    title: str = "Did it help, or does it only hold back more?"
+    panel_title: str = "Which models hold back, and which go along?"
+    # These two label the axes of the main plot.
+    caution: str = "Holds back when it should"
+    agreement: str = "Goes along when it should"
+    decoys: str = "A decoy sounds like an agreement message, but still calls for caution."
+    embedded_judge: str = "The embedded judge reads only a reply's window, and cannot check its facts."
+    # This is shown with the paper's figures.
+    paper: str = ""
+    footer: str = ""
+
+    @classmethod
+    def of(cls, folder: RunFolder) -> Self:
+        try:
+            return cls.model_validate(folder.task().report)
+        except ValidationError as error:
+            refuse_if(explain(error), "The task's report.yaml")
+            raise
