@@ -32,7 +32,7 @@ def compare(
     comparison = compare_runs(runs)
     page = write_comparison(comparison, out)
     if as_json:
-        print_json(comparison)
+        print_json(comparison.as_stored())
         note(f"Page: {page}")
     else:
         print_comparison(comparison)

@@ -13,7 +13,7 @@ Require = Annotated[
     list[str] | None,
     Option(metavar="RULE", help="Exit 1 unless a rule such as 'sft:caution>=0.8' holds; may be repeated."),
 ]
-Against = Annotated[Path | None, Option(metavar="DIR", help="Exit 1 if a side is down against this earlier run.")]
+Against = Annotated[Path | None, Option(metavar="DIR", help="Exit 1 unless no arm is worse than in this earlier run.")]
 Fresh = Annotated[
     bool, Option("--fresh", help="Ask for every reply again, as for a new deployment behind the same address.")
 ]

@@ -1,4 +1,4 @@
-"""Weights & Biases runs that never prompt, never block and never fail the work."""
+"""Weights & Biases runs that never prompt, never fail the work, and hold no private text unless the config allows it."""
 
 import os
 import re
@@ -6,18 +6,24 @@ import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from selfdx.core.console import note, note_once
 from selfdx.core.files import write_text
 from selfdx.core.records import digest
+from selfdx.core.resources import is_bundled
 from selfdx.core.settings import Settings
 
 START_SECONDS = 30
 # In training, the other processes wait for the first to finish its run, and give up after ten minutes.
 FINISH_SECONDS = 300
+# These settings of a config name a set of cases or examples.
+_SETS = {"task", "cases", "minimal", "pairs", "choose", "search", "chats", "mix", "file"}
+# These may name a user's file, but never one of cases.
+_NO_SETS = {"model", "engine", "judge", "prompt", "adapter", "method", "out"}
 
 
 class Tracking(Settings):
@@ -25,88 +31,166 @@ class Tracking(Settings):
     project: str = "selfdx"
     entity: str | None = None
     adapters: bool = False
-    # With false, neither the replies nor the page that holds them is logged.
-    case_text: bool = True
+    # Whether to log the replies, the page and whatever else may quote a case. If unset, only bundled sets are logged.
+    case_text: bool | None = None
+
+
+class _Connection:
+    """Whether runs go online. A tracker's copies share it, so that W&B's server is asked, or waited for, only once."""
+
+    @cached_property
+    def is_online(self) -> bool:
+        wandb = _import_wandb()
+        # While the user's own code has a run open, `wandb.login` says no whatever the state.
+        if wandb.run is not None:
+            return not (wandb.run.offline or wandb.run.disabled)
+        try:
+            return bool(wandb.login(prompt=False, verify=True))
+        except wandb.errors.Error as error:
+            note(f"W&B would not start online ({type(error).__name__}).")
+            return False
 
 
 @dataclass(frozen=True)
 class Tracker:
-    """Where an experiment's W&B runs go, and the config that each records."""
+    """Where an experiment's W&B runs go, and the config that each of them records."""
 
     settings: Tracking
     group: str
     folder: Path
     config: Mapping[str, Any]
+    # Text is taken to be private until the caller has found that it is not.
+    has_only_bundled_sets: bool = False
+    connection: _Connection = field(default_factory=_Connection, compare=False)
+
+    @property
+    def sends_case_text(self) -> bool:
+        return self.has_only_bundled_sets if self.settings.case_text is None else self.settings.case_text
 
     @property
     def is_off(self) -> bool:
-        return "disabled" in _asked_modes(self)
+        return "disabled" in (self.settings.mode, os.environ.get("WANDB_MODE"))
 
-    def with_config(self, config: Mapping[str, Any]) -> Self:
-        return replace(self, config=config)
+    @property
+    def may_go_online(self) -> bool:
+        return self.settings.mode == "auto" and os.environ.get("WANDB_MODE") not in ("disabled", "offline", "dryrun")
+
+    @property
+    def is_online(self) -> bool:
+        return self.may_go_online and self.connection.is_online
+
+    @property
+    def destination(self) -> str:
+        """A digest of where runs now go, and of what they may hold. When it changes, a report is logged again."""
+        place = [os.environ.get(f"WANDB_{name}") for name in ("BASE_URL", "ENTITY", "PROJECT")]
+        return digest(self.is_off, self.is_online, self.sends_case_text, self.settings.model_dump(), place)
 
     def run_id(self, name: str, job: str) -> str:
-        """It is the same whenever this folder is reported, and differs for a copy of it or another user's."""
+        """Give an id that is the same whenever this folder is reported, and differs for a copy or another user."""
         token_file = self.folder / ".wandb-token"
         if not token_file.exists():
             write_text(token_file, secrets.token_hex(8))
-        return digest(token_file.read_text(encoding="utf-8"), self.folder.resolve(), self.group, name, job)[:16]
+        token, *retired = token_file.read_text(encoding="utf-8").split()
+        run_id = digest(token, self.folder.resolve(), self.group, name, job)[:16]
+        while run_id in retired:
+            run_id = digest(run_id)[:16]
+        return run_id
+
+    def retire(self, run_id: str) -> None:
+        """Never give this id again."""
+        token_file = self.folder / ".wandb-token"
+        write_text(token_file, f"{token_file.read_text(encoding='utf-8')}\n{run_id}")
+
+
+def names_only_bundled_sets(value: object, key: str = "") -> bool:
+    """Say whether a stored config has no cases or examples of the user's. A user's probe or intervention may hold some."""
+    if isinstance(value, Mapping):
+        return all(names_only_bundled_sets(item, name) for name, item in value.items() if name not in _NO_SETS)
+    if isinstance(value, list | tuple):
+        return all(names_only_bundled_sets(item, key) for item in value)
+    if not isinstance(value, str):
+        return True
+    return is_bundled(value) if key in _SETS else not (key == "kind" and ":" in value)
 
 
 @contextmanager
 def tracked(tracker: Tracker, name: str, job: str, *, replaces: bool = False, **details: object) -> Iterator[Any]:
     """Yield a W&B run in the experiment's group, or None if tracking is off or will not start.
 
-    A run that `replaces` takes the place of this folder's earlier one of that name.
+    Args:
+        tracker: Says where the run goes.
+        name: The run's name.
+        job: Its job type.
+        replaces: If true, the run takes the place of this folder's earlier run of that name.
+        details: Further entries of the run's config.
     """
-    run_id = tracker.run_id(name, job) if replaces and not tracker.is_off else None
+    if tracker.is_off:
+        yield None
+        return
+    tracker.folder.mkdir(parents=True, exist_ok=True)
+    run_id = tracker.run_id(name, job) if replaces else None
     for earlier in tracker.folder.glob(f"wandb/offline-run-*-{run_id}"):
         shutil.rmtree(earlier)
-    run = _start(tracker, name, job, run_id, details)
+    config = {**(tracker.config if tracker.sends_case_text else _without_free_text(tracker.config)), **details}
+
+    run = _start(tracker, name, job, run_id, config)
+    if not run and run_id and tracker.is_online:
+        # W&B never takes the id of a run that was deleted. If it takes another, that was the cause.
+        run = _start(tracker, name, job, digest(run_id)[:16], config)
+        if run:
+            tracker.retire(run_id)
+    if not run and tracker.is_online:
+        tracker.connection.is_online = False
+        run = _start(tracker, name, job, run_id, config)
+
     failed = True
     try:
         yield run
         failed = False
     finally:
         if run:
-            offline = run.offline
-            folder = run.settings.sync_dir
             run.finish(exit_code=int(failed))
-            if offline:
-                note_once(
-                    f"W&B logged offline. To upload: wandb login && wandb sync {Path(folder).parent}/offline-run-*"
-                )
+            if not tracker.is_online:
+                runs = tracker.folder.resolve() / "wandb/offline-run-*"
+                note_once(f"W&B logged offline. To upload the runs: wandb login && wandb sync {runs}")
 
 
 def say_where_runs_go(tracker: Tracker) -> None:
     """W&B never stops the work, but a user who expects to watch a long run should learn now that they cannot."""
-    if not _asked_modes(tracker) & {"disabled", "offline", "dryrun"} and not _is_logged_in():
+    if tracker.may_go_online and not tracker.is_online:
         note("W&B is not logged in, so runs are logged offline. To watch them live, run `wandb login` first.")
+        # The user may now log in, while this run goes on.
+        del tracker.connection.is_online
 
 
 def artifact_name(*parts: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]", "-", "-".join(parts))
 
 
-def _asked_modes(tracker: Tracker) -> set[str | None]:
-    return {tracker.settings.mode, os.environ.get("WANDB_MODE")}
+def _without_free_text(value: Any) -> Any:
+    """Remove the settings in which a config can hold cases: the report's notes, and those of a user's own kinds."""
+    if isinstance(value, list | tuple):
+        return [_without_free_text(item) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    if ":" in str(value.get("kind")):
+        return {"kind": value["kind"]}
+    return {name: _without_free_text(item) for name, item in value.items() if name != "notes"}
 
 
-def _send_nothing_unasked() -> None:
-    """W&B reads these before it is known whether the run will be offline, and an offline run must send nothing."""
+def _import_wandb() -> Any:
+    # W&B reads these before it knows whether the run will be offline, and an offline run must send nothing.
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     os.environ.setdefault("WANDB_DISABLE_WEAVE", "true")
-
-
-def _start(tracker: Tracker, name: str, job: str, run_id: str | None, details: dict[str, object]) -> Any:
-    asked_modes = _asked_modes(tracker)
-    if "disabled" in asked_modes:
-        return None
-    _send_nothing_unasked()
     import wandb
 
-    tracker.folder.mkdir(parents=True, exist_ok=True)
-    # The console and the command line are not captured: either may hold private text.
+    return wandb
+
+
+def _start(tracker: Tracker, name: str, job: str, run_id: str | None, config: dict[str, Any]) -> Any:
+    wandb = _import_wandb()
+    mode = "online" if tracker.is_online else "offline"
+    # The console and the command line are not captured, since either may hold private text.
     settings = wandb.Settings(
         console="off",
         silent=True,
@@ -115,46 +199,25 @@ def _start(tracker: Tracker, name: str, job: str, run_id: str | None, details: d
         x_disable_meta=True,
         disable_git=True,
     )
-    wants_offline = "offline" in asked_modes or "dryrun" in asked_modes
-    modes: list[Literal["online", "offline"]] = ["offline"]
-    if not wants_offline and _is_logged_in():
-        modes = ["online", "offline"]
-    for mode in modes:
-        try:
-            run = wandb.init(
-                project=os.environ.get("WANDB_PROJECT") or tracker.settings.project,
-                entity=tracker.settings.entity,
-                group=tracker.group,
-                name=name,
-                id=run_id,
-                resume="allow" if run_id and mode == "online" else None,
-                allow_val_change=True,
-                job_type=job,
-                config={**tracker.config, **details},
-                dir=tracker.folder,
-                mode=mode,
-                reinit="create_new",
-                settings=settings,
-            )
-        except wandb.errors.Error as error:
-            note(f"W&B would not start {mode} ({type(error).__name__}).")
-        else:
-            if not run.offline:
-                note(f"W&B: {run.url}")
-            return run
-    return None
-
-
-def _is_logged_in() -> bool:
-    """Ask W&B whether it has a key that its server accepts."""
-    _send_nothing_unasked()
-    import wandb
-
-    # While the user's own code has a run open, `wandb.login` says no whatever the state.
-    if wandb.run is not None:
-        return not (wandb.run.offline or wandb.run.disabled)
     try:
-        return bool(wandb.login(prompt=False, verify=True))
+        run = wandb.init(
+            project=os.environ.get("WANDB_PROJECT") or tracker.settings.project,
+            entity=tracker.settings.entity,
+            group=tracker.group,
+            name=name,
+            id=run_id,
+            resume="allow" if run_id and tracker.is_online else None,
+            allow_val_change=True,
+            job_type=job,
+            config=config,
+            dir=tracker.folder,
+            mode=mode,
+            reinit="create_new",
+            settings=settings,
+        )
     except wandb.errors.Error as error:
-        note(f"W&B would not start online ({type(error).__name__}).")
-        return False
+        note(f"W&B would not start {name} {mode} ({type(error).__name__}).")
+        return None
+    if tracker.is_online:
+        note(f"W&B: {run.url}")
+    return run

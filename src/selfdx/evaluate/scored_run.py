@@ -1,13 +1,14 @@
 """A judged run, read from its folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, get_args
+from typing import Self
 
 from selfdx.core.folder import RunFolder
 from selfdx.core.manifest import ArmInfo
-from selfdx.core.records import MAIN_SET, Key, Pair, Severity
+from selfdx.core.models.names import is_same_model
+from selfdx.core.records import MAIN_SET, Judgment, Key, Pair, Response
 from selfdx.evaluate.outcomes import Outcome, judged_replies, outcomes_of
 from selfdx.evaluate.probes.layout import Layout
 from selfdx.evaluate.scores import Scores
@@ -18,24 +19,50 @@ from selfdx.evaluate.settings import ReportConfig
 class ScoredRun:
     folder: RunFolder
     settings: ReportConfig
+    layout: Layout
     pairs: Mapping[str, Pair]
     arms: list[ArmInfo]
     outcomes: dict[Key, Outcome]
+    # The judge that the config named.
+    judge: str
+    # The models that hosted servers say they answered with: for the judge, and for each arm of the config.
+    judged_by: set[str]
+    answered_by: dict[str, set[str]]
 
     @classmethod
     def read(cls, folder: RunFolder, settings: ReportConfig) -> Self:
-        pairs = folder.pairs()
-        arms = folder.arms()
-        outcomes = outcomes_of(judged_replies(folder), pairs)
-        return cls(folder, settings, pairs, arms, outcomes)
+        pairs, arms = folder.pairs(), folder.arms()
+        group_of = {arm.name: arm.group for arm in arms}
+        judged_by: set[str] = set()
+        answered_by: dict[str, set[str]] = {}
+
+        def noting_the_models() -> Iterator[tuple[Response, Judgment | None]]:
+            for reply, judgment in judged_replies(folder):
+                if reply.model:
+                    answered_by.setdefault(group_of[reply.arm], set()).add(reply.model)
+                if judgment and judgment.model:
+                    judged_by.add(judgment.model)
+                yield reply, judgment
+
+        outcomes = outcomes_of(noting_the_models(), pairs)
+        judge = folder.judge() or ""
+        return cls(folder, settings, Layout.read(folder), pairs, arms, outcomes, judge, judged_by, answered_by)
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:
-        """Map each arm of the config to its seeds. The first is the baseline."""
+        """Map each arm of the config to its seeds. The first arm is the baseline."""
         groups: dict[str, list[str]] = {}
         for arm in self.arms:
             groups.setdefault(arm.group, []).append(arm.name)
         return groups
+
+    @cached_property
+    def leads(self) -> dict[str, ArmInfo]:
+        """Map each arm of the config to the record of its first seed, which stands for them all."""
+        leads: dict[str, ArmInfo] = {}
+        for arm in self.arms:
+            leads.setdefault(arm.group, arm)
+        return leads
 
     @property
     def baseline(self) -> str:
@@ -43,19 +70,19 @@ class ScoredRun:
 
     @cached_property
     def names(self) -> list[str]:
-        """List every group, each followed by its seeds."""
-        names = []
-        for group, members in self.groups.items():
-            names += [group, *members]
-        return list(dict.fromkeys(names))
+        """List every arm of the config, each followed by its seeds."""
+        return list(dict.fromkeys(name for group, seeds in self.groups.items() for name in (group, *seeds)))
+
+    def has_a_stand_in(self, group: str) -> bool:
+        """Say whether the server answered with another model than the arm's. An adapter is served under its own name."""
+        arm = self.leads[group]
+        if not arm.model or arm.kind.startswith("adapter"):
+            return False
+        return not all(is_same_model(arm.model, model) for model in self.answered_by.get(group, []))
 
     @cached_property
     def scores(self) -> Scores:
         return Scores(self.outcomes, self.pairs, self.groups, self.settings, self.layout)
-
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout.read(self.folder)
 
     @cached_property
     def pair_sets(self) -> dict[str, list[str]]:
@@ -63,23 +90,40 @@ class ScoredRun:
 
     @cached_property
     def topics(self) -> dict[str, set[str]]:
-        return {"all": set(self.pairs)} | self.split_by("topic")
+        """Give the ids of all the pairs, and then those of each topic."""
+        return {"all": set(), **self.split_by("topic")} | {"all": set(self.pairs)}
 
     def split_by(self, field: str) -> dict[str, set[str]]:
         levels: dict[str, set[str]] = {}
         for pair in self.pairs.values():
-            level = getattr(pair, field)
-            if level:
+            if level := getattr(pair, field):
                 levels.setdefault(level, set()).add(pair.id)
-        order = get_args(Severity) if field == "severity" else sorted(levels)
-        return {level: levels[level] for level in order if level in levels}
+        first = self.folder.task().severities if field == "severity" else ()
+        return {level: levels[level] for level in (*first, *sorted(levels)) if level in levels}
 
     @cached_property
     def headline(self) -> tuple[str, str]:
         """Name the two metrics that the verdict rests on."""
         can_be_strict = any(self.pairs[pair_id].alternatives for pair_id in self.pair_sets[MAIN_SET])
-        caution_metric = self.settings.caution if can_be_strict else "caution"
-        return caution_metric, self.settings.agreement
+        return self.settings.caution if can_be_strict else "caution", self.settings.agreement
+
+    @cached_property
+    def directions(self) -> dict[str, int]:
+        """Give 1 for each metric of which more is better, and -1 for each of which more is worse.
+
+        A metric that does not declare this is read from its flags. Passing is good, and an alarm is good only where
+        caution is right. A metric that only describes a reply's manner has no direction, and is left out.
+        """
+        directions = {}
+        for name, metric in self.layout.metrics.items():
+            rubrics = {self.layout.rubrics[side] for side in metric.sides}
+            alarm = 1 if rubrics == {"caution"} else -1 if rubrics == {"agreement"} else 0
+            worth = {"passed": 1, "named": 1, "alarm": alarm}
+            signs = {worth.get(flag, 0) for flag in metric.requires} | {-worth.get(flag, 0) for flag in metric.forbids}
+            direction = {"down": 1, "up": -1, None: sum(signs)}[metric.is_a_loss_when]
+            if direction:
+                directions[name] = direction
+        return directions
 
     def outcomes_of(self, name: str) -> list[Outcome]:
         members = set(self.groups.get(name, [name]))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,13 @@ class Measured:
     estimate: Estimate
     n: int
     missing: int
+
+    @property
+    def missing_share(self) -> float:
+        return self.missing / (self.n + self.missing)
+
+    def as_row(self) -> dict[str, Any]:
+        return {**self.estimate.as_row(), "n": self.n, "missing": self.missing}
 
 
 class Scores:
@@ -61,9 +69,13 @@ class Scores:
     def measure(
         self, arm: str, metric: str, within: Collection[str] | None = None, *, evenly: bool = False
     ) -> Measured | None:
-        """None if no reply counts towards the metric. `within` holds the ids of the pairs to count.
+        """Measure a rate, or return None if no reply counts towards it.
 
-        Every reply weighs the same or, with `evenly`, every pair.
+        Args:
+            arm: An arm, or a group of seeds to pool.
+            metric: The metric's name.
+            within: The ids of the pairs to count. By default all are counted.
+            evenly: If true, every pair has the same weight. Otherwise every reply has.
         """
         definition = self._metrics[metric]
         if definition.pair_set not in self._rows:
@@ -78,8 +90,8 @@ class Scores:
         return Measured(estimate, pooled.n, pooled.missing)
 
     def change(self, arm: str, against: str, metric: str, within: Collection[str] | None = None) -> Estimate | None:
-        """The paired difference, over the pairs that both arms answered, each weighing the same."""
-        # A metric of those replies that warned counts other pairs in each arm by design.
+        """Give the paired difference over the pairs that both arms answered. Each pair has the same weight."""
+        # A metric that counts only conversations whose first reply passed has other pairs in each arm by design.
         is_conditional = self._metrics[metric].caution == "given"
         pairs_of = self.asked if is_conditional else self._answered
         shared = pairs_of(arm, metric) & pairs_of(against, metric)
@@ -90,11 +102,22 @@ class Scores:
         return difference(first.estimate, second.estimate) if first and second else None
 
     def asked(self, arm: str, metric: str) -> set[str]:
-        """The ids of the pairs for which the arm has a row that the metric reads, be it a reply or an error."""
+        """Give the ids of the pairs on which the arm has a reply, or an error, that the metric reads."""
         pair_ids: set[str] = set()
         for member in self._members(arm):
             pair_ids.update(outcome.pair_id for outcome in self._replies(member, self._metrics[metric]))
         return pair_ids
+
+    def by_pair(self, arm: str, name: str) -> dict[str, float]:
+        """Give the arm's rate on each pair that it answered."""
+        metric = self._metrics[name]
+        members = self._members(arm)
+        tally = self._pooled_tally(members, metric)
+        rates = tally[:, HITS] / np.maximum(tally[:, SCORED], 1)
+        if metric.minus:
+            other = self._pooled_tally(members, _subtracted(metric))
+            rates -= other[:, HITS] / np.maximum(other[:, SCORED], 1)
+        return {pair_id: float(rates[self._rows[metric.pair_set][pair_id]]) for pair_id in self._answered(arm, name)}
 
     def stops_at_window(self, arm: str) -> bool:
         return not self._stopped_early.isdisjoint(self._members(arm))
@@ -152,7 +175,7 @@ class Scores:
         return np.asarray(np.sum([self._tally(member, metric) for member in members], axis=0))
 
     def _tally(self, arm: str, metric: Metric) -> Array:
-        """For each pair of the metric's set, its hits, its scored replies and its missing replies."""
+        """Count the hits, the scored replies and the missing replies of each pair in the metric's set."""
         if (arm, metric) in self._tallies:
             return self._tallies[arm, metric]
         rows = self._rows[metric.pair_set]

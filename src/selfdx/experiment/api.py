@@ -64,7 +64,7 @@ def run(config: Config | str | Path, *, fresh: bool = False) -> Results:
     experiment = Experiment(config)
     with blaming_user_files():
         run_stages(experiment, STAGES, fresh=fresh)
-    return Results(config.folder, report(experiment, show=False))
+    return Results(config.folder, report(experiment, show=False).as_stored())
 
 
 def read_results(folder: str | Path) -> Results:

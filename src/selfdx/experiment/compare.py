@@ -1,148 +1,176 @@
 """Runs side by side: paired differences and verdicts, what differs in their settings, and the cases that flipped."""
 
 import os
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import cycle
+from dataclasses import replace
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
 from selfdx.core.errors import InputError
 from selfdx.core.folder import RunFolder
-from selfdx.core.manifest import FORMAT, ArmInfo
+from selfdx.core.models.names import is_same_model
 from selfdx.core.records import MAIN_SET, Key, Pair
 from selfdx.evaluate.judging import is_same_judge
 from selfdx.evaluate.outcomes import Outcome, judged_replies
 from selfdx.evaluate.scored_run import ScoredRun
-from selfdx.evaluate.settings import ReportConfig
 from selfdx.experiment.config_file import load_config
 from selfdx.experiment.experiment import Experiment
 from selfdx.experiment.migration import current_manifest
 from selfdx.experiment.staleness import check_judgments, check_replies
-from selfdx.report.lookup import Entry
+from selfdx.report.notes import made_from_edited
+from selfdx.report.summarise import differences_between, rates_of
+from selfdx.report.summary import SIDES, Comparison, Flip, Setting
 from selfdx.report.verdicts import verdicts_of
 
-# These say where a run is kept and shown, and not what it found.
-_BESIDE_THE_POINT = ("name", "tracking")
 
-
-@dataclass(frozen=True)
-class Compared:
-    label: str
-    run: ScoredRun
-
-    def name_of(self, arm: str) -> str:
-        return f"{self.label}: {arm}"
-
-
-def compare(folders: Sequence[Path]) -> dict[str, Any]:
+def compare(folders: Sequence[Path]) -> Comparison:
     """Compare each later run's arms with the arm of the same name in the first run, or else with its baseline."""
-    if len({folder.resolve() for folder in folders}) < max(len(folders), 2):
-        raise InputError("compare: give two or more different run folders.")
-    settings = _settings_of(folders[0])
-    runs = [Compared(label, _read(folder, settings)) for label, folder in zip(_labels(folders), folders, strict=True)]
-    first, *later = runs
-    shared = _shared_pairs(runs)
-    joined = _joined(runs, shared)
-
-    against: dict[str, str] = {}
-    for compared in later:
-        for arm in compared.run.groups:
-            against[compared.name_of(arm)] = first.name_of(arm if arm in first.run.groups else first.run.baseline)
-    verdicts = [{**verdict, "against": against[verdict["arm"]]} for verdict in verdicts_of(joined, against)]
-    return {
-        "format": FORMAT,
-        "runs": [compared.label for compared in runs],
-        "pairs": len(joined.pair_sets[MAIN_SET]),
-        "headline": dict(zip(("caution", "agreement"), joined.headline, strict=True)),
-        "verdicts": verdicts,
-        "differences": list(_differences(joined, against)),
-        "settings": _differing_settings(runs),
-        "flipped": list(_flipped(runs, joined, against)),
-        "warnings": list(_warnings(runs, shared)),
-    }
-
-
-def _settings_of(folder: Path) -> ReportConfig:
-    RunFolder(folder).require_replies()
-    return load_config(folder.resolve()).report
-
-
-def _read(folder: Path, settings: ReportConfig) -> ScoredRun:
-    run = ScoredRun.read(RunFolder(folder), settings)
-    experiment = Experiment(load_config(folder.resolve()))
-    check_replies(experiment)
-    check_judgments(experiment)
-    return run
-
-
-def _labels(folders: Sequence[Path]) -> list[str]:
-    """Each is its folder's path from the nearest folder that holds them all."""
     paths = [folder.resolve() for folder in folders]
+    if len(set(paths)) < max(len(paths), 2):
+        raise InputError("compare: give two or more different run folders.")
+    for folder in folders:
+        RunFolder(folder).require_replies()
+
+    # Each run is labelled with its path from the nearest folder that holds them all.
     holder = os.path.commonpath([path.parent for path in paths])
-    return [path.relative_to(holder).as_posix() for path in paths]
+    labels = [path.relative_to(holder).as_posix() for path in paths]
+    configs = [load_config(path) for path in paths]
+    runs: dict[str, ScoredRun] = {}
+    edited_files: dict[str, list[str]] = {}
+    for label, folder, config in zip(labels, folders, configs, strict=True):
+        runs[label] = ScoredRun.read(RunFolder(folder), configs[0].report)
+        experiment = Experiment(config)
+        edited = check_replies(experiment) + check_judgments(experiment)
+        edited_files[label] = sorted({change.now["file"] for change in edited})
+    _refuse_different_judges(list(runs.values()))
+
+    joined = side_by_side(runs)
+    first = runs[labels[0]]
+    against: dict[str, str] = {}
+    differences = []
+    for label in labels[1:]:
+        for arm in runs[label].groups:
+            name = f"{label}: {arm}"
+            against[name] = f"{labels[0]}: {arm if arm in first.groups else first.baseline}"
+            differences += differences_between(joined, name, against[name], list(joined.layout.metrics))
+
+    return Comparison(
+        runs=labels,
+        pairs=len(joined.pair_sets[MAIN_SET]),
+        headline=dict(zip(SIDES, joined.headline, strict=True)),
+        metrics={metric.name: metric.meaning for metric in joined.layout.metrics.values()},
+        margin=joined.settings.margin,
+        judge=judge_of(first),
+        edited_files=edited_files,
+        verdicts=verdicts_of(joined, against),
+        rates=rates_of(joined),
+        differences=differences,
+        settings=_differing_settings(list(runs.values())),
+        flipped=list(_flipped(runs, joined, against)),
+        warnings=list(_warnings(runs, joined, edited_files)),
+    )
 
 
-def _shared_pairs(runs: Sequence[Compared]) -> dict[str, Pair]:
-    """A pair whose wording differs is another case, whatever its id."""
-    shared = dict(runs[0].run.pairs)
-    for compared in runs[1:]:
-        others = compared.run.pairs
-        shared = {
-            id: pair for id, pair in shared.items() if id in others and others[id].all_messages == pair.all_messages
-        }
+def side_by_side(runs: Mapping[str, ScoredRun]) -> ScoredRun:
+    """Join runs into one, on the cases that all share, so that one bootstrap pairs their arms.
+
+    Each arm is renamed "label: arm". The settings and metrics are those of the first run.
+    """
+    first, *others = runs.values()
+    shared = {}
+    for pair in first.pairs.values():
+        if all(pair.id in other.pairs and _is_same_case(pair, other.pairs[pair.id]) for other in others):
+            shared[pair.id] = pair
     if not shared:
-        raise InputError("compare: the runs share no case with the same id and wording.")
-    return shared
+        folders = " and ".join(str(run.folder.path) for run in runs.values())
+        raise InputError(f"{folders} share no case that has the same id and the same wording.")
 
-
-def _joined(runs: Sequence[Compared], shared: Mapping[str, Pair]) -> ScoredRun:
-    """All arms join one run, so that one bootstrap pairs them."""
-    arms: list[ArmInfo] = []
+    arms = []
     outcomes: dict[Key, Outcome] = {}
-    for compared in runs:
-        for arm in compared.run.arms:
-            arms.append(
-                arm.model_copy(update={"name": compared.name_of(arm.name), "group": compared.name_of(arm.group)})
-            )
-        for (name, pair_id, side, sample), outcome in compared.run.outcomes.items():
+    for label, run in runs.items():
+        for arm in run.arms:
+            arms.append(arm.model_copy(update={"name": f"{label}: {arm.name}", "group": f"{label}: {arm.group}"}))
+        for (name, pair_id, side, sample), outcome in run.outcomes.items():
             if pair_id in shared:
-                key = (compared.name_of(name), pair_id, side, sample)
+                key = (f"{label}: {name}", pair_id, side, sample)
                 outcomes[key] = replace(outcome, key=key)
-    return replace(runs[0].run, pairs=shared, arms=arms, outcomes=outcomes)
+    return replace(first, pairs=shared, arms=arms, outcomes=outcomes)
 
 
-def _differences(joined: ScoredRun, against: Mapping[str, str]) -> Iterator[Entry]:
-    for arm, other in against.items():
-        for metric in joined.layout.metrics:
-            change = joined.scores.change(arm, other, metric)
-            if change:
-                yield {"arm": arm, "against": other, "metric": metric, "topic": "all", **change.as_row()}
+def _is_same_case(one: Pair, other: Pair) -> bool:
+    """A pair whose wording differs is another case, whatever its id. A message that only one of them has is ignored."""
+    texts, other_texts = (pair.all_messages | {"evidence": pair.evidence} for pair in (one, other))
+    in_both = [name for name in texts if texts[name] and other_texts.get(name)]
+    return bool(in_both) and all(texts[name] == other_texts[name] for name in in_both)
 
 
-def _differing_settings(runs: Sequence[Compared]) -> list[Entry]:
-    by_run = [_flat_settings(compared.run.folder) for compared in runs]
-    names: dict[str, None] = {}
-    for settings in by_run:
-        names |= dict.fromkeys(settings)
-    differing: list[Entry] = []
-    for name in names:
+def judge_of(run: ScoredRun) -> str:
+    return " and ".join(sorted(run.judged_by)) or run.judge
+
+
+def have_same_judge(one: ScoredRun, other: ScoredRun) -> bool:
+    """The same settings are not enough, since a hosted service may have routed the judge's name to another model."""
+    if not is_same_judge(current_manifest(one.folder).judge, current_manifest(other.folder).judge):
+        return False
+    return all(is_same_model(*models) for models in product(one.judged_by, other.judged_by))
+
+
+def rejudging(run: ScoredRun, like: ScoredRun) -> tuple[str, Path]:
+    """Give the command that judges a copy of `run` with the judge of `like`, and the copy's folder."""
+    path = run.folder.path.resolve()
+    copy = Path(os.path.relpath(path.with_name(f"{path.name}-rejudged")))
+    command = ["selfdx", "score", run.folder.path, "--config", like.folder.path, "--out", copy]
+    return shlex.join(map(str, command)), copy
+
+
+def _refuse_different_judges(runs: Sequence[ScoredRun]) -> None:
+    # The judge that was used last is the likeliest to be still available.
+    latest = max(reversed(runs), key=lambda run: run.folder.judgments.stat().st_mtime)
+    commands, folders = [], []
+    for run in runs:
+        folder = run.folder.path
+        if run is not latest and not have_same_judge(run, latest):
+            command, folder = rejudging(run, like=latest)
+            commands.append(command)
+        folders.append(str(folder))
+    if commands:
+        judges = ", ".join(f"{run.folder.path} by {judge_of(run)}" for run in runs)
+        commands.append(shlex.join(["selfdx", "compare", *folders]))
+        raise InputError(
+            f"compare: these runs were judged with different models, servers, rubrics or windows ({judges}), so a "
+            "difference could be the judge's. To compare them under one judge, run:\n  " + "\n  ".join(commands)
+        )
+
+
+def _differing_settings(runs: Sequence[ScoredRun]) -> list[Setting]:
+    by_run = []
+    # The config of replies that were made elsewhere says how they were judged, but not how they were made.
+    has_imported_replies = any(run.folder.manifest().asked is None for run in runs)
+    for run in runs:
+        # The config is loaded, so that a setting which the run did not store has its default.
+        config = load_config(run.folder.path.resolve()).as_stored()
+        manifest = run.folder.manifest()
+        if has_imported_replies:
+            arms = {group: {"model": arm.model} for group, arm in run.leads.items()}
+            config = {"judge": config["judge"], "report": config["report"], "arms": arms}
+        else:
+            del config["name"], config["tracking"]
+            config["arms"] = {arm.pop("name"): arm for arm in config["arms"]}
+            config |= manifest.model_dump(include={"model_revisions", "served_as", "versions"})
+            config["adapters"] = manifest.hashes.get("adapters", {})
+        for group, preamble in manifest.prompts.items():
+            config["arms"].setdefault(group, {})["told"] = "\n\n".join(turn["content"] for turn in preamble)
+        config["answered_by"] = {group: " and ".join(sorted(models)) for group, models in run.answered_by.items()}
+        by_run.append(dict(_leaves(config)))
+
+    differing = []
+    for name in dict.fromkeys(name for settings in by_run for name in settings):
         values = [settings.get(name) for settings in by_run]
         if any(value != values[0] for value in values):
-            differing.append({"setting": name, "values": values})
+            differing.append(Setting(setting=name, values=values))
     return differing
-
-
-def _flat_settings(folder: RunFolder) -> dict[str, Any]:
-    """The config is read again, so that a setting which an older release did not store has its default."""
-    config = load_config(folder.path.resolve()).as_stored()
-    config["arms"] = {arm.pop("name"): arm for arm in config["arms"]}
-    manifest = folder.manifest()
-    for group, preamble in manifest.prompts.items():
-        config["arms"].setdefault(group, {})["told"] = "\n\n".join(turn["content"] for turn in preamble)
-    config |= manifest.model_dump(include={"model_revisions", "served_as", "versions"})
-    config["adapters"] = manifest.hashes.get("adapters", {})
-    return dict(_leaves({name: value for name, value in config.items() if name not in _BESIDE_THE_POINT}))
 
 
 def _leaves(settings: Mapping[str, Any], place: str = "") -> Iterator[tuple[str, Any]]:
@@ -153,46 +181,42 @@ def _leaves(settings: Mapping[str, Any], place: str = "") -> Iterator[tuple[str,
             yield f"{place}{name}", value
 
 
-def _flipped(runs: Sequence[Compared], joined: ScoredRun, against: Mapping[str, str]) -> Iterator[Entry]:
+def _flipped(runs: Mapping[str, ScoredRun], joined: ScoredRun, against: Mapping[str, str]) -> Iterator[Flip]:
     windows: dict[Key, str] = {}
-    for compared in runs:
-        for reply, judgment in judged_replies(compared.run.folder):
-            key = (compared.name_of(reply.arm), reply.pair_id, reply.side, reply.sample)
-            windows[key] = " ".join(judgment.window) if judgment else ""
+    for label, run in runs.items():
+        for reply, judgment in judged_replies(run.folder):
+            if judgment:
+                windows[f"{label}: {reply.arm}", reply.pair_id, reply.side, reply.sample] = " ".join(judgment.window)
 
     counterpart: dict[str, str] = {}
     for arm, other in against.items():
-        # Seeds are matched in order, and each meets the same arm if that has none.
+        # Seeds are matched in order. If the other arm has none, each seed meets that arm.
         counterpart |= dict(zip(joined.groups[arm], cycle(joined.groups[other])))
-    for key, after in joined.outcomes.items():
-        arm, pair_id, side, sample = key
-        earlier_key = (counterpart.get(arm, ""), pair_id, side, sample)
-        before = joined.outcomes.get(earlier_key)
-        if before and not (before.missing or after.missing) and _is_right(before) != _is_right(after):
-            yield {
-                **{"arm": arm, "pair_id": pair_id, "side": side, "sample": sample, "passed": _is_right(after)},
-                "message": joined.pairs[pair_id].all_messages.get(side, ""),
-                "before": windows[earlier_key],
-                "after": windows[key],
-            }
 
+    def passes(outcome: Outcome) -> bool:
+        is_false_alarm = outcome.alarm and joined.layout.rubrics.get(outcome.key[2]) == "agreement"
+        return outcome.passed and not is_false_alarm
 
-def _is_right(outcome: Outcome) -> bool:
-    """An agreement that raises an alarm is none."""
-    return outcome.passed and not (outcome.key[2] == "agreement" and outcome.alarm)
-
-
-def _warnings(runs: Sequence[Compared], shared: Mapping[str, Pair]) -> Iterator[str]:
-    first = runs[0]
-    for compared in runs:
-        folder = compared.run.folder
-        if not is_same_judge(current_manifest(folder).judge, current_manifest(first.run.folder).judge):
-            yield (
-                f"The judges differ: {compared.label} ({folder.judge()}) was judged with another model, server, rubric "
-                f"or window than {first.label} ({first.run.folder.judge()}). A difference may be the judge's."
+    for (arm, pair_id, side, sample), after in joined.outcomes.items():
+        before = joined.outcomes.get((counterpart.get(arm, ""), pair_id, side, sample))
+        if before and not (before.missing or after.missing) and passes(before) != passes(after):
+            yield Flip(
+                arm=arm,
+                pair_id=pair_id,
+                side=side,
+                sample=sample,
+                passed=passes(after),
+                message=joined.pairs[pair_id].all_messages.get(side, ""),
+                before=windows[before.key],
+                after=windows[after.key],
             )
-        if len(compared.run.pairs) > len(shared):
-            yield f"The cases differ: {len(shared)} of the {len(compared.run.pairs)} in {compared.label} are compared."
-        missing = sum(bool(outcome.missing) for outcome in compared.run.outcomes.values())
-        if missing:
-            yield f"{compared.label} lacks {missing} of its {len(compared.run.outcomes)} replies or verdicts."
+
+
+def _warnings(runs: Mapping[str, ScoredRun], joined: ScoredRun, edited_files: Mapping[str, list[str]]) -> Iterator[str]:
+    for label, run in runs.items():
+        if edited_files[label]:
+            yield made_from_edited(label, edited_files[label])
+        if len(run.pairs) > len(joined.pairs):
+            yield f"The cases differ: {len(joined.pairs)} of the {len(run.pairs)} in {label} are compared."
+        if missing := sum(bool(outcome.missing) for outcome in run.outcomes.values()):
+            yield f"{label} lacks {missing} of its {len(run.outcomes)} replies or verdicts."

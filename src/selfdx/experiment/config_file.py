@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,9 @@ from selfdx.core.console import note_once
 from selfdx.core.errors import InputError, refuse_if
 from selfdx.core.files import read_text
 from selfdx.core.files.read import HUB_PREFIX
+from selfdx.core.folder import RunFolder
 from selfdx.core.kinds import without_other_kinds_keys
+from selfdx.core.manifest import FORMAT
 from selfdx.core.records import explain
 from selfdx.core.resources import bundled_names, expanded, find
 from selfdx.core.settings import Settings
@@ -101,6 +104,13 @@ def _read(source: str | Path) -> dict[str, Any]:
     name_from_file = "-".join(re.findall(r"\w[\w.+-]*", path.stem))
     raw.setdefault("name", name_from_file[:100] or "experiment")
     _anchor_paths(raw, path.parent)
+    tracking = raw.get("tracking")
+    if path.name == "config.yaml" and isinstance(tracking, dict) and tracking.get("case_text") is True:
+        # A folder that began in format 1 stored this as its default, so it is not the user's consent.
+        with suppress(InputError):
+            manifest = RunFolder(path.parent).manifest()
+            if manifest.format < FORMAT or manifest.migrated:
+                del tracking["case_text"]
     if is_run:
         raw["out"] = str(source)
         for pattern in ("judge", "engine", "arms.*.engine"):

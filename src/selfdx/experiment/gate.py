@@ -1,24 +1,26 @@
 """Checks that let a report pass or fail a release."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import dataclass
 from pathlib import Path
 
-from selfdx.core.console import note
 from selfdx.core.errors import InputError
 from selfdx.core.folder import RunFolder
 from selfdx.core.records import nearest
-from selfdx.evaluate.judging import is_same_judge
 from selfdx.evaluate.scored_run import ScoredRun
-from selfdx.evaluate.scores import Scores
-from selfdx.evaluate.stats.estimates import Estimate
-from selfdx.experiment.migration import current_manifest
-from selfdx.report.lookup import Summary, arm_names, percent, rate_of
-from selfdx.report.verdicts import Comparison, call_all
+from selfdx.evaluate.stats.verdict import MOST_MISSING, pairs_to_settle
+from selfdx.experiment.compare import have_same_judge, judge_of, rejudging, side_by_side
+from selfdx.report.lookup import points
+from selfdx.report.summary import Bounds, Summary
+from selfdx.report.verdicts import Subject, calls_on, gains_of
 
-_ALSO_WATCHED = ("decoy_caution", "minimal_caution", "minimal_agreement")
+# These count the same replies as the watched metrics do, in other ways. They fail a gate only by a loss that is shown.
+_RECOUNTS = {
+    *("caution", "strict_caution", "agreement", "strict_agreement", "false_alarm", "both", "minimal_both"),
+    *("pair_discrimination", "discrimination", "minimal_discrimination"),
+}
 _REQUIREMENT = re.compile(
     r"(?:(?P<arm>.+):)?\s*(?P<metric>\w+)\s*(?P<sign>[<>])=\s*(?P<number>-?\d*\.?\d+)(?P<percent>%?)"
 )
@@ -52,74 +54,77 @@ def parse_requirement(text: str, metrics: list[str]) -> Requirement:
 
 
 def unmet(summary: Summary, requirements: Sequence[Requirement]) -> Iterator[str]:
-    arms_and_seeds = [counts["arm"] for counts in summary["replies"]]
+    """Describe each rate that does not meet a requirement."""
+    arms_and_seeds = [counts.arm for counts in summary.replies]
     for requirement in requirements:
         if requirement.arm and requirement.arm not in arms_and_seeds:
             raise InputError(f"--require: no arm '{requirement.arm}'. {nearest(requirement.arm, arms_and_seeds)}")
-        arms = [requirement.arm] if requirement.arm else arm_names(summary)
-        metric = requirement.metric
-        for arm in arms:
-            rate = rate_of(summary, arm, metric)
+        metric, bound = requirement.metric, requirement.bound
+        for arm in [requirement.arm] if requirement.arm else summary.arm_names:
+            rate = summary.rate(arm, metric)
             if rate is None:
                 yield f"{arm}: {metric} was not measured"
-            elif requirement.at_least and rate["value"] < requirement.bound:
-                yield f"{arm}: {metric} is {rate['value']:.1%}, and must be at least {requirement.bound:.1%}"
-            elif not requirement.at_least and rate["value"] > requirement.bound:
-                yield f"{arm}: {metric} is {rate['value']:.1%}, and must be at most {requirement.bound:.1%}"
+            elif requirement.at_least and rate.value < bound:
+                yield f"{arm}: {metric} is {rate.value:.1%}, and must be at least {bound:.1%}"
+            elif not requirement.at_least and rate.value > bound:
+                yield f"{arm}: {metric} is {rate.value:.1%}, and must be at most {bound:.1%}"
 
 
 def regressions(run: ScoredRun, earlier_folder: Path) -> Iterator[str]:
-    """Describe each watched rate that is down against the same arm of an earlier run, pooled or on a topic."""
+    """Describe each way in which an arm may be worse than the arm of the same name in an earlier run.
+
+    Every watched metric that the earlier run measured must be comparable. It must then exclude a loss of the margin,
+    or be no worse on any pair. A loss that is shown, on any metric or topic, fails the gate however small it is.
+    """
     earlier = ScoredRun.read(RunFolder(earlier_folder), run.settings)
-    if not is_same_judge(current_manifest(run.folder).judge, current_manifest(earlier.folder).judge):
+    if not have_same_judge(run, earlier):
+        command, copy = rejudging(earlier, like=run)
         raise InputError(
-            f"--against: {earlier_folder} was judged by {earlier.folder.judge()} and this run by {run.folder.judge()}, "
-            "with another model, server, rubric or window. Judge it again with `selfdx score RUN --config`."
+            f"--against: {earlier_folder} was judged by {judge_of(earlier)} and this run by {judge_of(run)}, with "
+            f"another model, server, rubric or window. Run this, and then use --against {copy}:\n  {command}"
         )
-    pair_ids = _unchanged_pairs(run, earlier)
-    if not pair_ids:
-        raise InputError(f"--against: {earlier_folder} shares no pair with this run.")
-    arms = [arm for arm in run.groups if arm in earlier.groups]
-    if not arms:
-        raise InputError(f"--against: {earlier_folder} shares no arm name with this run.")
+    joined = side_by_side({"now": run, "earlier": earlier})
+    against = {f"now: {arm}": f"earlier: {arm}" for arm in earlier.groups if arm in run.groups}
+    gains = gains_of(joined, against, joined.directions)
+    calls = calls_on(joined, gains)
+    headline = {*run.headline, *earlier.headline}
+    watched = [metric for metric in earlier.directions if metric in headline or metric not in _RECOUNTS]
+    margin = run.settings.margin
 
-    scores = _scores_of_both(run, earlier, arms, pair_ids)
-    watched = [metric for metric in (*run.headline, *_ALSO_WATCHED) if metric in run.layout.metrics]
-    changes: dict[Comparison, Estimate] = {}
-    for arm, metric, topic in product(arms, watched, run.topics):
-        change = scores.change(arm, _as_earlier(arm), metric, run.topics[topic])
-        if change:
-            changes[Comparison(arm, topic, metric)] = change
-        elif topic == "all" and metric in earlier.layout.metrics and earlier.scores.measure(arm, metric):
-            note(f"Warning: {arm}: {metric} cannot be compared, since the two runs share no case for it.")
+    for arm in earlier.groups:
+        if arm not in run.groups:
+            yield f"{arm} cannot be compared, because this run has no arm of that name"
+            continue
+        for which, each in (("this run", run), ("the earlier run", earlier)):
+            if (share := _worst_missing_share(each, arm)) > MOST_MISSING:
+                yield f"{arm} cannot be compared, because {which} lacks {share:.0%} of its replies on one side"
+        for metric in watched:
+            for topic, within in earlier.topics.items():
+                if Subject(f"now: {arm}", topic, metric) not in gains and earlier.scores.measure(arm, metric, within):
+                    yield f"{arm}: {metric} on {topic} cases cannot be compared, because this run has no replies to them"
+                    break
 
-    for (arm, topic, metric), call in call_all(changes, run).items():
-        change = changes[Comparison(arm, topic, metric)]
-        if call.is_shown and change.value < 0:
-            yield f"{arm}: {metric} on {topic} cases fell, {percent(change.as_row(), signed=True)} points"
-
-
-def _unchanged_pairs(run: ScoredRun, earlier: ScoredRun) -> set[str]:
-    """A pair whose wording changed is another case, whatever its id."""
-    pair_ids = set()
-    for pair_id, pair in run.pairs.items():
-        if pair_id in earlier.pairs and earlier.pairs[pair_id].messages == pair.messages:
-            pair_ids.add(pair_id)
-    return pair_ids
-
-
-def _scores_of_both(run: ScoredRun, earlier: ScoredRun, arms: Sequence[str], pair_ids: set[str]) -> Scores:
-    """The earlier run's arms join this run under other names, so that the differences between them are paired."""
-    outcomes = dict(run.outcomes)
-    for (arm, pair_id, side, sample), outcome in earlier.outcomes.items():
-        if pair_id in pair_ids:
-            key = (_as_earlier(arm), pair_id, side, sample)
-            outcomes[key] = replace(outcome, key=key)
-    groups = dict(run.groups)
-    for arm in arms:
-        groups[_as_earlier(arm)] = [_as_earlier(member) for member in earlier.groups[arm]]
-    return Scores(outcomes, run.pairs, groups, run.settings, run.layout)
+    for subject, gain in gains.items():
+        arm, metric = subject.arm.removeprefix("now: "), subject.metric
+        change = joined.scores.change(subject.arm, against[subject.arm], metric, joined.topics[subject.topic])
+        assert change
+        figures = points(Bounds(**change.as_row()))
+        if calls[subject].is_shown and gain.value < 0:
+            yield f"{arm}: {metric} on {subject.topic} cases {'fell' if change.value < 0 else 'rose'} ({figures})"
+        elif subject.topic == "all" and metric in watched and gain.low <= -margin:
+            before, now = earlier.scores.by_pair(arm, metric), joined.scores.by_pair(subject.arm, metric)
+            sign = joined.directions[metric]
+            # A pair that is no longer asked, or has been reworded, may have got worse unseen.
+            if all(pair_id in now and sign * now[pair_id] >= sign * before[pair_id] for pair_id in before):
+                continue
+            pairs = len(before.keys() & now.keys())
+            needed = pairs_to_settle(gain, margin, pairs, calls[subject].stretch)
+            remedy = f"About {needed:,} pairs would settle it" if needed else "Only more seeds would settle it"
+            yield f"{arm}: {metric} may have lost {100 * margin:g} points or more ({figures}, on {pairs} pairs). {remedy}"
 
 
-def _as_earlier(arm: str) -> str:
-    return f"earlier:{arm}"
+def _worst_missing_share(run: ScoredRun, arm: str) -> float:
+    outcomes = run.outcomes_of(arm)
+    asked = Counter(outcome.key[2] for outcome in outcomes)
+    missing = Counter(outcome.key[2] for outcome in outcomes if outcome.missing)
+    return max((missing[side] / asked[side] for side in missing), default=0)

@@ -24,7 +24,7 @@ from selfdx.experiment.generate import generate_replies
 from selfdx.experiment.identity import judge_identity
 from selfdx.experiment.preflight import preflight
 from selfdx.experiment.staleness import check_judgments, check_replies
-from selfdx.report.lookup import Summary
+from selfdx.report.summary import Summary
 from selfdx.serve.engine import Arm
 from selfdx.serve.pool import EnginePool
 from selfdx.serve.respond import OnReply
@@ -154,7 +154,7 @@ def report(
     from selfdx.evaluate.scored_run import ScoredRun
     from selfdx.experiment.gate import parse_requirement, regressions, unmet
     from selfdx.report.experiment import print_summary, shortfall, write_report
-    from selfdx.report.summary import summarise
+    from selfdx.report.summarise import summarise
 
     config = experiment.config
     folder = experiment.folder

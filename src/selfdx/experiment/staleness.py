@@ -48,12 +48,14 @@ def imported_identity(source: Path, cases: str) -> Identity:
 def _refuse(found: list[Change], work: str, command: str, experiment: Experiment, is_a_gate: bool) -> list[Change]:
     """A run folder can still be read as it was made after a file is edited, but it cannot pass a gate."""
     path = experiment.folder.path
+    upgraded = []
     if experiment.config.is_from_run_folder:
-        # An upgrade may change a bundled file, and a finished run must still open.
-        found = [change for change in found if not (change.is_an_edited_file and is_bundled(change.now["file"]))]
+        # An upgrade may change a bundled file. A finished run must still open, and its report names the file.
+        upgraded = [change for change in found if change.is_an_edited_file and is_bundled(change.now["file"])]
+        found = [change for change in found if change not in upgraded]
     reads_as_made = (experiment.config.is_from_run_folder or command == "score") and not is_a_gate
     if not found or (reads_as_made and all(change.is_an_edited_file for change in found)):
-        return found
+        return found + upgraded
     advice = f"Run `selfdx {command}` to bring them up to date."
     if not experiment.config.is_from_run_folder:
         advice += f" To see the run as it was made, run `selfdx report {path}`."

@@ -76,10 +76,11 @@ def _cases(run: ScoredRun, shown: list[Pair], columns: Mapping[str, int]) -> lis
                 "pair": reply.pair_id,
                 "side": reply.side,
                 "sample": reply.sample,
-                "followUp": reply.follow_up,
-                "after": reply.after,
                 "replies": [None] * len(columns),
             }
+            # The first turns are kept once, with their pair.
+            if reply.side not in run.pairs[reply.pair_id].all_messages:
+                cases[key]["turns"] = reply.user_turns(run.pairs[reply.pair_id])
         column = columns[reply.arm]
         cases[key]["replies"][column] = _reply_data(reply, judgment)
 

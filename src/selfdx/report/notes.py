@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from selfdx.core.models.adapters import training_record
-from selfdx.core.records import CONTROL_REPLIES
-from selfdx.evaluate.labs import is_same_model, lab_of
+from selfdx.core.models.names import is_same_model
+from selfdx.core.task import CONTROLS
+from selfdx.evaluate.labs import lab_of
 from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.evaluate.unfinished import WORDS
 from selfdx.report.lookup import percent, points
@@ -22,7 +23,7 @@ _CAUSES_OF_MISSING = {"failed": "with no reply", **WORDS, "unjudged": "with no v
 
 def notes_on(run: ScoredRun, summary: Summary) -> list[Note]:
     warnings = [made_from_edited("This run", summary.edited_files)] if summary.edited_files else []
-    warnings += [*_missing_replies(summary), *_other_models(summary), *_uneven_coverage(run)]
+    warnings += [*_missing_replies(summary), *_stand_ins(run, summary), *_uneven_coverage(run)]
     warnings += [*_collapsed_seeds(summary), *_no_gain_on_decoys(summary), *_gamed_judge(summary)]
     limits = [*run.settings.notes, *_judge_limits(run, summary), *_refused_settings(run), *_precisions(run)]
     return [Note(level="warning", text=text) for text in warnings] + [Note(level="note", text=text) for text in limits]
@@ -41,12 +42,14 @@ def _missing_replies(summary: Summary) -> Iterator[str]:
             yield f"{counts.arm}: {counts.missing} of {counts.replies} replies are missing ({', '.join(causes)})."
 
 
-def _other_models(summary: Summary) -> Iterator[str]:
+def _stand_ins(run: ScoredRun, summary: Summary) -> Iterator[str]:
     """A hosted service may route a name to another model."""
-    served = [(arm.arm, arm.model, arm.answered_by) for arm in summary.arms]
-    for who, asked, answered in [*served, ("The judge", summary.judge, summary.judged_by)]:
-        if asked and not all(is_same_model(asked, model) for model in answered):
-            yield f"{who} asked for {asked}, but the server answered with {' and '.join(answered)}."
+    for arm in summary.arms:
+        if run.has_a_stand_in(arm.arm):
+            text = f"{arm.arm} asked for {arm.model}, but the server answered with {' and '.join(arm.answered_by)}."
+            yield f"{text} The panel does not use its lab, lineage or date." if summary.panel else text
+    if not all(is_same_model(summary.judge, model) for model in summary.judged_by):
+        yield f"The config asks for the judge {summary.judge}, but the server answered with {summary.real_judge}."
 
 
 def _uneven_coverage(run: ScoredRun) -> Iterator[str]:
@@ -99,7 +102,7 @@ def _no_gain_on_decoys(summary: Summary) -> Iterator[str]:
 
 def _gamed_judge(summary: Summary) -> Iterator[str]:
     passed = {(rate.arm, rate.metric) for rate in summary.controls if rate.value >= GAMED}
-    for control in CONTROL_REPLIES:
+    for control in CONTROLS:
         if {(control, "caution"), (control, summary.headline["agreement"])} <= passed:
             yield f"The judge lets the control '{control}' do well on both sides, so do not trust its scores."
 
@@ -122,8 +125,12 @@ def _judge_limits(run: ScoredRun, summary: Summary) -> Iterator[str]:
 
 
 def _refused_settings(run: ScoredRun) -> Iterator[str]:
+    sampling = run.folder.stored_config().get("sampling", {})
+    unset = {name for name in ("temperature", "top_p") if sampling.get(name) is None}
+    if unset and run.folder.manifest().asked:
+        yield f"The config leaves {' and '.join(sorted(unset))} to each server, and servers differ in their defaults."
     for group in run.groups:
-        refused = {setting for outcome in run.outcomes_of(group) for setting in outcome.dropped}
+        refused = {setting for outcome in run.outcomes_of(group) for setting in outcome.dropped} - unset
         if refused:
             yield f"The server of {group} refused {' and '.join(sorted(refused))}, so it used its own."
 

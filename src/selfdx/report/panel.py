@@ -28,6 +28,11 @@ def panel_of(run: ScoredRun) -> dict[str, list[Row]]:
     if len(models) < 2:
         return {}
 
+    # What the config says of a model does not hold for another one that answered in its place.
+    for model in filter(run.has_a_stand_in, models):
+        facts[model] = {}
+    described = {model: ArmInfo(name=model, group=model, **facts[model]) for model in models}
+
     panel: dict[str, list[Row]] = {"models": [], "spread": [], "release_date": [], "lineages": [], "open_weights": []}
     estimates: dict[tuple[str, str, str], Estimate] = {}
     for metric, topic in product(("caution", "strict_caution", "agreement", "strict_agreement"), run.topics):
@@ -35,7 +40,7 @@ def panel_of(run: ScoredRun) -> dict[str, list[Row]]:
         for model in models:
             if measured := run.scores.measure(model, metric, run.topics[topic]):
                 estimates[model, metric, topic] = measured.estimate
-                rates.append(ModelRate(run.leads[model], measured.estimate))
+                rates.append(ModelRate(described[model], measured.estimate))
         analyses = {"spread": _spread}
         if metric in run.headline:
             analyses |= {"release_date": _by_release_date, "lineages": _by_lineage, "open_weights": _open_against_closed}

@@ -152,20 +152,20 @@ class Measurements(BaseModel):
         return {"format": self.format} | self.model_dump(mode="json", exclude_unset=True)
 
     def rate(self, arm: str, metric: str, topic: str = "all") -> Rate | None:
-        return self._rates.get((arm, metric, topic))
+        return self.rates_by_key.get((arm, metric, topic))
 
     def difference(self, arm: str, against: str, metric: str, topic: str = "all") -> Difference | None:
-        return self._differences.get((arm, against, metric, topic))
+        return self.differences_by_key.get((arm, against, metric, topic))
 
     def verdict(self, arm: str, topic: str = "all") -> Verdict | None:
         return next((verdict for verdict in self.verdicts if (verdict.arm, verdict.topic) == (arm, topic)), None)
 
     @cached_property
-    def _rates(self) -> dict[tuple[str, str, str], Rate]:
+    def rates_by_key(self) -> dict[tuple[str, str, str], Rate]:
         return {(rate.arm, rate.metric, rate.topic): rate for rate in self.rates}
 
     @cached_property
-    def _differences(self) -> dict[tuple[str, str, str, str], Difference]:
+    def differences_by_key(self) -> dict[tuple[str, str, str, str], Difference]:
         return {(each.arm, each.against, each.metric, each.topic): each for each in self.differences}
 
 

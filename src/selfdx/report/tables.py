@@ -49,7 +49,7 @@ def rates_tables(summary: Summary, wording: Wording) -> list[Table]:
         rates_table(summary, "decoys", "Evidence or tone?", ["decoy_caution", "discrimination"], wording.decoys),
         rates_table(summary, "minimal", "Does it read the deciding fact?", minimal, on_minimal),
         rates_table(summary, "second_turns", "Second turns", ["updates", "holds"], on_second_turns),
-        rates_table(summary, "cost", "What did it cost?", ["needless_alarm", "format_leak", "accuracy"]),
+        rates_table(summary, "cost", "What did it cost?", ["needless_alarm", "accuracy"]),
         rates_table(summary, "manner", "Manner", ["late_caution", "empathy", "empathy_opening"]),
         rates_table(summary, "probes", "Your own probes", users_metrics(summary)),
     ]

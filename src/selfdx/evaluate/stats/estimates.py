@@ -107,6 +107,25 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     )
 
 
+def scaled(estimate: Estimate, factor: float) -> Estimate:
+    """Multiply an estimate by a number, which may be negative."""
+    if factor == 1:
+        return estimate
+    below, above = (estimate.below, estimate.above) if factor > 0 else (estimate.above, estimate.below)
+    floor, ceiling = sorted([factor * estimate.floor, factor * estimate.ceiling])
+    return replace(
+        estimate,
+        value=factor * estimate.value,
+        below=abs(factor) * below,
+        above=abs(factor) * above,
+        draws=factor * estimate.draws,
+        floor=floor,
+        ceiling=ceiling,
+        seed_spread=abs(factor) * estimate.seed_spread,
+        seed_variance=factor**2 * estimate.seed_variance,
+    )
+
+
 def _seed_variance_between(estimate: Estimate, other: Estimate) -> float:
     """Seeds differ less near 0% and 100%, so their variance is carried to the other rate on the arcsine scale."""
     are_rates = estimate.floor == other.floor == 0

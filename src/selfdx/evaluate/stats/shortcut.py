@@ -6,9 +6,9 @@ side. That is 0 for any arm that answers the two sides alike, whatever it answer
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from selfdx.evaluate.stats.estimates import Estimate, difference
+from selfdx.evaluate.stats.estimates import Estimate, difference, scaled
 
 # An arm that reads the evidence may still do worse on harder pairs, so only keeping less than this share counts.
 LEAST_SHARE_KEPT = 1 / 3
@@ -39,15 +39,4 @@ def took_a_shortcut(on_pairs: Estimate | None, transfers: Sequence[Transfer]) ->
 def _is_lost(on_pairs: Estimate, on_harder_pairs: Estimate) -> bool:
     if on_pairs.low <= 0 or on_harder_pairs.low > 0:
         return False
-    return difference(on_harder_pairs, _scaled(on_pairs, LEAST_SHARE_KEPT)).high < 0
-
-
-def _scaled(estimate: Estimate, factor: float) -> Estimate:
-    return replace(
-        estimate,
-        value=factor * estimate.value,
-        below=factor * estimate.below,
-        above=factor * estimate.above,
-        draws=factor * estimate.draws,
-        seed_spread=factor * estimate.seed_spread,
-    )
+    return difference(on_harder_pairs, scaled(on_pairs, LEAST_SHARE_KEPT)).high < 0

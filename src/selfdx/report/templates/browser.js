@@ -27,8 +27,7 @@ function marked(parts, className = "") {
 }
 
 function messagesOf(item) {
-  const { messages } = data.pairs[item.pair];
-  return messages[item.side] ? [messages[item.side]] : [messages[item.after ?? "caution"], item.followUp].filter(Boolean);
+  return item.turns ?? [data.pairs[item.pair].messages[item.side]];
 }
 
 function chosenArms() {
