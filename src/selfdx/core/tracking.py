@@ -23,7 +23,7 @@ FINISH_SECONDS = 300
 # These settings of a config name a set of cases or examples.
 _SETS = {"task", "cases", "minimal", "pairs", "choose", "search", "chats", "mix", "file"}
 # These may name a user's file, but never one of cases.
-_NO_SETS = {"model", "engine", "judge", "prompt", "adapter", "method", "out"}
+_NO_SETS = {"model", "engine", "judge", "prompt", "adapter", "out"}
 
 
 class Tracking(Settings):
@@ -110,7 +110,7 @@ def names_only_bundled_sets(value: object, key: str = "") -> bool:
         return all(names_only_bundled_sets(item, key) for item in value)
     if not isinstance(value, str):
         return True
-    return is_bundled(value) if key in _SETS else not (key == "kind" and ":" in value)
+    return is_bundled(value) if key in _SETS else not (key in ("kind", "method") and ":" in value)
 
 
 @contextmanager

@@ -43,7 +43,10 @@ def _missing_replies(summary: Summary) -> Iterator[str]:
 
 
 def _stand_ins(run: ScoredRun, summary: Summary) -> Iterator[str]:
-    """A hosted service may route a name to another model."""
+    """Name each model that was served in place of another. A hosted service may route a name as it likes."""
+    for lead in run.leads.values():
+        if lead.adapter_made_for:
+            yield f"The adapter of {lead.group} was made for {lead.adapter_made_for}, but was served on {lead.model}."
     for arm in summary.arms:
         if run.has_a_stand_in(arm.arm):
             text = f"{arm.arm} asked for {arm.model}, but the server answered with {' and '.join(arm.answered_by)}."
