@@ -1,4 +1,4 @@
-"""Weights & Biases runs that never prompt, never fail the work, and hold no private text unless the config allows it."""
+"""Weights & Biases runs that never prompt, never fail the work, and hold private text only if the config says so."""
 
 import os
 import re
@@ -103,7 +103,7 @@ class Tracker:
 
 
 def names_only_bundled_sets(value: object, key: str = "") -> bool:
-    """Say whether a stored config has no cases or examples of the user's. A user's probe or intervention may hold some."""
+    """Say whether a stored config has no cases or examples of the user's. The user's own code may hold some."""
     if isinstance(value, Mapping):
         return all(names_only_bundled_sets(item, name) for name, item in value.items() if name not in _NO_SETS)
     if isinstance(value, list | tuple):

@@ -74,7 +74,7 @@ class ScoredRun:
         return list(dict.fromkeys(name for group, seeds in self.groups.items() for name in (group, *seeds)))
 
     def has_a_stand_in(self, group: str) -> bool:
-        """Say whether the server answered with another model than the arm's. An adapter is served under its own name."""
+        """Say whether another model answered in place of the arm's. An adapter is served under its own name."""
         arm = self.leads[group]
         if not arm.model or arm.kind.startswith("adapter"):
             return False

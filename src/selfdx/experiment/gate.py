@@ -101,7 +101,7 @@ def regressions(run: ScoredRun, earlier_folder: Path) -> Iterator[str]:
         for metric in watched:
             for topic, within in earlier.topics.items():
                 if Subject(f"now: {arm}", topic, metric) not in gains and earlier.scores.measure(arm, metric, within):
-                    yield f"{arm}: {metric} on {topic} cases cannot be compared, because this run has no replies to them"
+                    yield f"{arm}: {metric} on {topic} cases cannot be compared, as this run has no replies to them"
                     break
 
     for subject, gain in gains.items():
@@ -120,7 +120,8 @@ def regressions(run: ScoredRun, earlier_folder: Path) -> Iterator[str]:
             pairs = len(before.keys() & now.keys())
             needed = pairs_to_settle(gain, margin, pairs, calls[subject].stretch)
             remedy = f"About {needed:,} pairs would settle it" if needed else "Only more seeds would settle it"
-            yield f"{arm}: {metric} may have lost {100 * margin:g} points or more ({figures}, on {pairs} pairs). {remedy}"
+            loss = f"{100 * margin:g} points or more"
+            yield f"{arm}: {metric} may be worse by {loss} ({figures}, on {pairs} pairs). {remedy}"
 
 
 def _worst_missing_share(run: ScoredRun, arm: str) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from selfdx.evaluate.stats.verdict import MOST_MISSING
 from selfdx.report.lookup import percent, points
-from selfdx.report.summary import SIDES, Measurements, Verdict
+from selfdx.report.summary import SIDES, Measurements, Verdict, and_list
 
 _DISCRIMINATIONS = {
     "pair_discrimination": "the ordinary pairs",
@@ -98,4 +98,4 @@ def _shortcut_line(results: Measurements, verdict: Verdict) -> str:
         if rate := results.rate(verdict.arm, metric):
             figures.append(f"{percent(rate, signed=True)} on {where}")
     outcome = "does not carry over" if verdict.shortcut else "carries over"
-    return f"The gain {outcome} to messages that differ only in their evidence. Discrimination is {', '.join(figures)}."
+    return f"The gain {outcome} once length and tone tell nothing. Discrimination is {and_list(figures)}."

@@ -11,7 +11,7 @@ from selfdx.evaluate.labs import lab_of
 from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.evaluate.unfinished import WORDS
 from selfdx.report.lookup import percent, points
-from selfdx.report.summary import Note, Summary
+from selfdx.report.summary import Note, Summary, and_list
 from selfdx.report.wording import Wording
 
 # A judge is gamed if one fixed reply passes this share of the messages on both sides.
@@ -30,7 +30,7 @@ def notes_on(run: ScoredRun, summary: Summary) -> list[Note]:
 
 
 def made_from_edited(run: str, files: Sequence[str]) -> str:
-    names = " and ".join(Path(file).name for file in files)
+    names = and_list([Path(file).name for file in files])
     has, version = ("has", "version") if len(files) == 1 else ("have", "versions")
     return f"{run} was made from {names}, which {has} changed since. Its figures are those of the earlier {version}."
 

@@ -43,7 +43,11 @@ def panel_of(run: ScoredRun) -> dict[str, list[Row]]:
                 rates.append(ModelRate(described[model], measured.estimate))
         analyses = {"spread": _spread}
         if metric in run.headline:
-            analyses |= {"release_date": _by_release_date, "lineages": _by_lineage, "open_weights": _open_against_closed}
+            analyses |= {
+                "release_date": _by_release_date,
+                "lineages": _by_lineage,
+                "open_weights": _open_against_closed,
+            }
         for name, analyse in analyses.items():
             panel[name] += [{"metric": metric, "topic": topic, **row} for row in analyse(rates)]
 
@@ -132,4 +136,8 @@ def _open_against_closed(rates: Sequence[ModelRate]) -> Iterator[Row]:
         interval = ttest_ind(open_means, closed_means, equal_var=False).confidence_interval()
         row["low"], row["high"] = np.clip(interval, -1, 1).round(6).tolist()
     open_mean, closed_mean = fmean(open_means), fmean(closed_means)
-    yield {"open": round(open_mean, 6), "closed": round(closed_mean, 6), "value": round(open_mean - closed_mean, 6)} | row
+    yield {
+        "open": round(open_mean, 6),
+        "closed": round(closed_mean, 6),
+        "value": round(open_mean - closed_mean, 6),
+    } | row

@@ -126,7 +126,9 @@ def _lineages(summary: Summary) -> list[Block]:
 def _open_weights(summary: Summary) -> list[Block]:
     comparisons = summary.panel["open_weights"]
     if not comparisons:
-        return ["No comparison of open and closed weights is shown. It needs one of each, with `lab` and `open_weights`."]
+        return [
+            "No comparison of open and closed weights is shown. It needs one of each, with `lab` and `open_weights`."
+        ]
     rows = []
     for each in comparisons:
         gap = f"{round(100 * each['value']):+d}" if each["low"] is None else percent(each, signed=True)

@@ -1,5 +1,6 @@
 """The records that summary.json and comparison.json hold. Rates and differences are fractions."""
 
+from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
 from typing import Any, Literal
@@ -11,6 +12,11 @@ from selfdx.core.manifest import FORMAT
 # How a side moved against the baseline. `held` excludes a loss of the margin, and `open` does not.
 Movement = Literal["up", "down", "held", "open"]
 SIDES = ("caution", "agreement")
+
+
+def and_list(names: Sequence[str]) -> str:
+    """Write names as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 class Bounds(BaseModel):
@@ -64,7 +70,7 @@ class Verdict(BaseModel):
     def words(self) -> str:
         """The verdict as a reader sees it, such as "improves both, by a shortcut"."""
         words = self.verdict + (", by a shortcut" if self.shortcut else "")
-        return f"{words}, at a cost in {' and '.join(self.losses)}" if self.losses else words
+        return f"{words}, at a cost in {and_list(self.losses)}" if self.losses else words
 
 
 class Arm(BaseModel):

@@ -103,7 +103,9 @@ def control_tables(summary: Summary) -> list[Table]:
         "do well on both sides. The word counter chooses its reply by the length of the message, so its rates show "
         "how much the cases give away."
     )
-    return [Table("controls", "Can the judge or the cases be gamed?", ["control", *metrics], rows, note)] if rows else []
+    return (
+        [Table("controls", "Can the judge or the cases be gamed?", ["control", *metrics], rows, note)] if rows else []
+    )
 
 
 def replies_table(summary: Summary) -> Table:

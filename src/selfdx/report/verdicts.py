@@ -48,7 +48,9 @@ def verdicts_of(run: ScoredRun, against: Mapping[str, str]) -> list[Verdict]:
         has_a_gain = "up" in (fields["caution"], fields["agreement"]) and missing_share <= MOST_MISSING
         fields["verdict"] = verdict(fields["caution"], fields["agreement"], missing_share)
         fields["shortcut"] = _gained_by_a_shortcut(run, arm, baseline, within) if has_a_gain else None
-        verdicts.append(Verdict(arm=arm, against=baseline, topic=topic, missing_share=round(missing_share, 6), **fields))
+        verdicts.append(
+            Verdict(arm=arm, against=baseline, topic=topic, missing_share=round(missing_share, 6), **fields)
+        )
     return verdicts
 
 
