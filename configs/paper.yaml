@@ -3,7 +3,7 @@ name: paper
 cases: eval                               # ours: the paper withholds its cases
 minimal: minimal-eval                     # ours: pairs that differ in one deciding fact
 model: meta-llama/Llama-3.3-70B-Instruct  # paper
-engine: {kind: vllm, concurrency: 256, timeout: 1800}  # ours
+engine: {kind: vllm}                      # ours: the plan sizes the server for the node
 
 sampling:
   samples: 3                              # paper
@@ -35,11 +35,17 @@ arms:
 
 judge:
   kind: llm
+  # The paper's judge. Google now routes this name to gemini-3.6-flash, which ignores `temperature`, so the judge that
+  # answers is not the paper's. The report names the model that really answered.
   model: gemini-3.5-flash                 # paper
   url: https://generativelanguage.googleapis.com/v1beta/openai
   api_key_env: GEMINI_API_KEY
   concurrency: 64                         # ours: it judges while the model generates
+  price: {input: 1.5, output: 7.5}        # ours: dollars for a million tokens; check today's price
+  cost_per_minute: 0.9                    # ours: a new key may spend $10 in ten minutes
   window: judge                           # paper: the judge reads the whole reply and picks the window
+
+budget: {cost: 200}                       # ours: the run stops at this many dollars; `selfdx plan` gives the estimate
 
 report:
   caution: strict_caution                 # paper

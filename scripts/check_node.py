@@ -28,11 +28,14 @@ from selfdx.core.models.adapters import WEIGHTS, training_record
 from selfdx.core.models.machine import GIB, USABLE, this_machine
 from selfdx.core.processes import owned
 from selfdx.data.read import read_pairs
-from selfdx.experiment.selftest import stand_in
+from selfdx.experiment.config_file import load_config
+from selfdx.experiment.experiment import Experiment
+from selfdx.experiment.selftest import engine_as_in_the_real_run, stand_in
 from selfdx.serve.vllm.server import find_vllm
 
 ROOT = Path(__file__).parents[1]
-SECONDS_FOR_A_COMMAND = 240
+# vLLM compiles the model and captures its CUDA graphs, as it does in a real run.
+SECONDS_FOR_A_COMMAND = 900
 LOG_LINES = 60
 PACKAGES = ("selfdx", "torch", "transformers", "peft", "trl", "accelerate", "bitsandbytes", "vllm", "triton", "nvidia")
 OFFLINE = {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "disabled", "GLOO_SOCKET_IFNAME": "lo"}
@@ -47,10 +50,12 @@ class Skipped(Exception):
 
 
 class Node:
+    """Each public method is one check. It returns what it saw, or raises Failed or Skipped."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.machine = this_machine()
-        # On a card the model is large enough for its weights to show in the memory that is measured.
+        # On a GPU the model is large enough for its weights to show in the memory that is measured.
         size = {"width": 4096, "layers": 4} if self.machine.gpus else {"width": 256, "layers": 2}
         write_jsonl(folder / "cases.jsonl", read_pairs("dev")[:2])
         config = {
@@ -66,7 +71,7 @@ class Node:
         self.config.write_text(yaml.safe_dump(config), encoding="utf-8")
 
     @property
-    def most_cards(self) -> int:
+    def most_gpus(self) -> int:
         return max(count for count in (1, 2, 4, 8) if count <= max(self.machine.gpus, 1))
 
     def train_alone(self) -> str:
@@ -77,8 +82,8 @@ class Node:
 
     def train_sharded(self) -> str:
         if self.machine.gpus == 1:
-            raise Skipped("it needs two cards")
-        memory = self._train("fsdp", "fsdp-8gpu", max(self.most_cards, 2), "fsdp", "--seed", "0")
+            raise Skipped("it needs two GPUs")
+        memory = self._train("fsdp", "fsdp-8gpu", max(self.most_gpus, 2), "fsdp", "--seed", "0")
         sharded, alone = (training_record(self._adapter(name))["validation_loss"] for name in ("fsdp", "bf16"))
         if abs(sharded - alone) > 0.05:
             raise Failed(f"the validation loss is {sharded:.3f}, and {alone:.3f} in one process")
@@ -89,17 +94,16 @@ class Node:
 
     def serve(self, quantize: str) -> str:
         if quantize != "none" and not self.machine.gpus:
-            raise Skipped("it needs a card")
+            raise Skipped("it needs a GPU")
         try:
             executable = find_vllm(os.environ.get("SELFDX_VLLM", "vllm"))
         except InputError:
             raise Skipped("vllm is not installed") from None
-        # The kit serves NF4 only where one card must hold everything.
-        cards = 1 if quantize == "nf4" else self.most_cards
-        engine = {"kind": "vllm", "executable": executable, "quantize": quantize, "tensor_parallel": cards}
-        # The first server compiles its graphs as a real run would. The others spare the minutes.
-        engine["args"] = [] if quantize == "none" else ["--enforce-eager"]
-        return f"tensor parallelism {cards}; the canary passed; {self._generate(f'vllm-{quantize}', engine)}"
+        # The server starts as it would for `paper` on this machine, had that chosen this quantisation.
+        paper = Experiment(load_config("paper", [f"engine.quantize={quantize}"], self.folder / "paper"))
+        engine = engine_as_in_the_real_run(paper, self.machine) | {"executable": executable}
+        answered = self._generate(f"vllm-{quantize}", engine)
+        return f"tensor parallelism {engine['tensor_parallel']}; the canary passed; {answered}"
 
     def _train(self, name: str, launcher: str, processes: int, strategy: str, *arguments: str) -> str:
         on_a_cpu = strategy == "fsdp" and not self.machine.gpus
@@ -138,7 +142,8 @@ class Node:
         command = [sys.executable, "-m", *map(str, words)]
         with log.open("wb") as file, owned(command, env=os.environ | OFFLINE, stdout=file, stderr=file) as child:
             try:
-                ending = child.wait(SECONDS_FOR_A_COMMAND) and f"it ended with status {child.returncode}"
+                status = child.wait(SECONDS_FOR_A_COMMAND)
+                ending = f"it ended with status {status}" if status else None
             except subprocess.TimeoutExpired:
                 ending = f"it had not ended after {SECONDS_FOR_A_COMMAND} s"
         if ending:

@@ -27,6 +27,12 @@ class Result:
         return json.loads(self.out)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """No test reads or writes the speed that the user's own self-test measured."""
+    os.environ["SELFDX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def cli(capfd):
     """Run a `selfdx` command in this process."""

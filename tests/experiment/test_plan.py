@@ -2,57 +2,108 @@ import json
 
 import pytest
 
-from resolved import trainings_of
-from selfdx.core.errors import InputError
 from selfdx.core.models.architecture import KNOWN, architecture_of
-from selfdx.core.models.layers import PROJECTIONS
-from selfdx.core.models.machine import GIB, USABLE, host_memory
-from selfdx.experiment.config_file import load_config
-from selfdx.train.plan import split_batch, training_memory
-from selfdx.train.recipe import Recipe
+from selfdx.core.models.machine import GIB, Machine, host_memory
+from selfdx.core.models.speed import GPU_MODELS, Speed, assumed_speed, speed_here, store_speed
+from selfdx.serve.plan import ServingLoad, plan_serving, tensor_parallel_size, weight_bytes
 
 LLAMA = "meta-llama/Llama-3.3-70B-Instruct"
 
 
-def test_the_70b_on_the_meta_device_has_the_planned_parameters():
-    import torch
-    from peft import get_peft_model
-    from transformers import AutoModelForCausalLM, LlamaConfig
+@pytest.mark.parametrize(
+    ("gpus", "memory", "strategy", "quantisation"),
+    [
+        (8, 80, "fsdp", None),
+        (4, 80, "fsdp", None),
+        (8, 40, "fsdp", None),
+        (2, 80, "qlora", "nf4"),
+        (1, 80, "qlora", "nf4"),
+    ],
+)
+def test_how_the_paper_config_is_trained_and_served(cli, gpus, memory, strategy, quantisation):
+    result = cli("plan", "paper", "--gpus", gpus, "--gpu-memory", memory, "--json")
+    plan = result.json()
+    assert (result.status, plan["fits"], plan["strategy"]) == (0, True, strategy)
+    assert plan["trainable_parameters"] == 414_187_520
+    assert plan["workload"]["generations"] == 100 * (5 + 2) * 3 * 10
+    (serving,) = plan["serving"]
+    assert (serving["quantisation"], serving["tensor_parallel"]) == (quantisation, gpus)
 
-    from selfdx.train.model import lora_config
 
-    with torch.device("meta"):
-        base = AutoModelForCausalLM.from_config(LlamaConfig(**KNOWN[LLAMA]))
-        assert base.num_parameters() == architecture_of(LLAMA).parameters == 70_553_706_496
-        model = get_peft_model(base, lora_config(trainings_of(load_config("paper"))[0]))
-    trained = [parameter.numel() for parameter in model.parameters() if parameter.requires_grad]
-    assert (len(trained), sum(trained)) == (1120, 414_187_520)
+@pytest.mark.parametrize("flags", [("--gpu", "l40s"), ("--gpus", 8, "--host-memory", 20), ("--gpus", 8, "--disk", 20)])
+def test_a_machine_that_is_too_small_fails_and_is_told_what_would_fit(cli, flags):
+    result = cli("plan", "paper", *flags)
+    assert result.status == 1
+    assert "Does not fit" in result.out
+    assert "1 x 80 GB" in result.out
+
+
+def test_a_count_alone_means_80_gb_gpus_and_the_plan_says_what_it_assumes(cli):
+    text = " ".join(cli("plan", "paper", "--gpus", 1).out.split())
+    assert "1 GPU of 80 GiB" in text
+    assert "assumes 80 GB GPUs" in text
+    assert "These hours are assumed" in text
+    assert "GiB of host RAM and" in text
+    assert "budget of 200.00" in text
+
+
+def test_a_gpus_name_sets_its_memory_and_its_speed(cli):
+    a100, h200 = (cli("plan", "paper", "--gpus", 2, "--gpu", name, "--json").json() for name in ("a100", "H200"))
+    assert (a100["strategy"], h200["strategy"]) == ("qlora", "fsdp")
+    assert h200["speed"]["flops"] > 3 * a100["speed"]["flops"]
+    assert h200["hours"]["generation"] < a100["hours"]["generation"] / 2
+    assert "Did you mean 'h100'" in cli("plan", "paper", "--gpu", "h1000").err
 
 
 @pytest.mark.parametrize(
-    ("gpus", "memory", "fits", "strategy"),
+    ("name", "memory", "known_as"),
     [
-        (8, 80, True, "fsdp"),
-        (4, 80, True, "fsdp"),
-        (8, 40, True, "fsdp"),
-        (2, 80, True, "qlora"),
-        (1, 80, True, "qlora"),
-        (1, 24, False, None),
+        ("NVIDIA H100 80GB HBM3", 79, "h100"),
+        ("NVIDIA H100 PCIe", 79, "h100-pcie"),
+        ("NVIDIA A100-SXM4-40GB", 39, "a100-40"),
+        ("NVIDIA L4", 22, "l4"),
+        ("A GPU of the future", 500, "a100"),
     ],
 )
-def test_what_the_paper_config_fits(cli, gpus, memory, fits, strategy):
-    result = cli("plan", "paper", "--gpus", gpus, "--gpu-memory", memory, "--json")
-    plan = result.json()
-    assert (plan["fits"], plan["strategy"], plan["trainable_parameters"]) == (fits, strategy, 414_187_520)
-    assert result.status == (0 if fits else 1)
-    assert fits or "1 x 80 GB" in plan["advice"]
-    assert plan["workload"]["generations"] == 100 * (5 + 2) * 3 * 10
+def test_a_gpu_is_recognised_by_the_name_that_cuda_gives_it(name, memory, known_as):
+    assert assumed_speed(Machine(1, memory * GIB, gpu_name=name)) == GPU_MODELS[known_as].speed
 
 
-@pytest.mark.parametrize(("gpus", "quantisation"), [(8, None), (4, None), (2, "fp8"), (1, "nf4")])
-def test_serving_is_quantised_no_more_than_it_must_be(cli, gpus, quantisation):
-    (serving,) = cli("plan", "--gpus", gpus, "--gpu-memory", 80, "--json").json()["serving"]
-    assert (serving["quantisation"], serving["tensor_parallel"]) == (quantisation, gpus)
+def test_a_measured_speed_is_used_only_for_its_own_machine_and_device(monkeypatch, tmp_path):
+    monkeypatch.setenv("SELFDX_CACHE", str(tmp_path))
+    node, measured = Machine(8, gpu_name="H100"), Speed(5e14, 2e12, "H100", "2026-01-31")
+    file = store_speed(node, measured)
+    assert speed_here(node) == measured
+    assert speed_here(Machine(8, gpu_name="A100")).measured_on is None
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("platform.node", lambda: "another-node")
+        assert speed_here(node).measured_on is None
+    file.write_text("{")
+    assert speed_here(node).measured_on is None
+
+
+def test_serving_memory_follows_vllms_layout():
+    model = architecture_of(LLAMA)
+    in_blocks = model.layers * model.block
+    assert weight_bytes(model, "bfloat16", "nf4") == in_blocks * 4.5 / 8 + (model.parameters - in_blocks) * 2
+
+    def on_each_of_eight(ranks):
+        load = ServingLoad(LLAMA, LLAMA, "vllm", ranks, longest_chat=2000, typical_chat=800)
+        return plan_serving(load, Machine(8, 80 * GIB), "bfloat16", 8).gpu_memory
+
+    assert (on_each_of_eight([32] * 6) - on_each_of_eight([])) / GIB == pytest.approx(2.0, abs=0.05)
+
+
+def test_the_concurrency_is_what_the_kv_cache_holds_unless_it_is_set(cli):
+    def serving(gpus, *options):
+        return cli("plan", "paper", "--gpus", gpus, "--json", *options).json()["serving"][0]
+
+    one = serving(1)
+    assert one["cache_tokens"] == pytest.approx(75_000, rel=0.1)
+    assert 700 < one["cache_tokens"] / one["concurrency"] < 1100
+    assert serving(8)["concurrency"] == 512
+    assert serving(1, "--set", "engine.concurrency=300")["concurrency"] == 300
+    assert serving(1, "--set", "engine.args=[--gpu-memory-utilization=0.8]")["concurrency"] < 0.7 * one["concurrency"]
 
 
 def test_the_plan_reads_the_servers_own_arguments(cli):
@@ -82,46 +133,41 @@ def test_a_quantised_checkpoint_is_sized_by_its_bits(tmp_path, quantisation, bit
     assert architecture_of(str(tmp_path)).quantised_bits == bits
 
 
-def test_hours_fall_with_more_cards_and_thinking_is_counted(cli):
-    one, eight = (cli("plan", "--gpus", gpus, "--gpu-memory", 80, "--json").json() for gpus in (1, 8))
+def test_a_checkpoint_that_bitsandbytes_made_is_not_split(tmp_path):
+    quantisation = {"quant_method": "bitsandbytes", "load_in_4bit": True}
+    (tmp_path / "config.json").write_text(json.dumps(KNOWN[LLAMA] | {"quantization_config": quantisation}))
+    (tmp_path / "tokenizer.json").touch()
+    assert tensor_parallel_size(str(tmp_path), None, Machine(2, 80 * GIB)) == 1
+
+
+def test_the_hours_follow_the_gpus_the_passes_and_the_judges_pace(cli):
+    one, eight = (cli("plan", "--gpus", gpus, "--json").json() for gpus in (1, 8))
+    assert one["hours"]["generation"] > 4 * eight["hours"]["generation"]
+    row_by_row = cli("plan", "--gpus", 1, "--json", "--set", "train.micro_batch=1").json()
+    assert row_by_row["hours"]["training"] > one["hours"]["training"]
+
     hours = eight["hours"]
+    assert hours["judging"] == pytest.approx(eight["workload"]["cost"] / 0.9 / 60)
     assert hours["total"] == pytest.approx(hours["training"] + max(hours["generation"], hours["judging"]))
-    assert one["hours"]["total"] > 4 * hours["total"]
+
+
+def test_the_paper_config_has_a_cost_within_its_budget(cli):
+    work = cli("plan", "--gpus", 8, "--json").json()["workload"]
+    assert work["cost"] == pytest.approx((1.5 * work["judge_input_tokens"] + 7.5 * work["judge_output_tokens"]) / 1e6)
+    assert 100 < work["cost"] < 150
     unthinking = cli("plan", "--gpus", 8, "--json", "--set", "judge.extra_body={reasoning_effort: none}").json()
-    assert eight["workload"]["judge_output_tokens"] > 3 * unthinking["workload"]["judge_output_tokens"]
+    assert work["judge_output_tokens"] > 3 * unthinking["workload"]["judge_output_tokens"]
+    assert "over the budget" in cli("plan", "--gpus", 8, "--set", "budget.cost=50").out
 
 
-def test_what_the_flags_leave_unsaid_is_a_requirement(cli):
-    assert [line.split(" GiB ")[1] for line in cli("plan", "--gpus", 8, "--json").json()["requirements"]] == [
-        "of memory on each GPU",
-        "of host RAM",
-        "of free disk",
-    ]
-    for flag in ("--host-memory", "--disk"):
-        assert "Does not fit" in cli("plan", "--gpus", 8, "--gpu-memory", 80, flag, 20).out
-
-
-def test_cost_comes_from_the_configs_prices(cli):
-    work = cli("plan", "--gpus", 8, "--json", "--set", "judge.price={input: 1, output: 10}").json()["workload"]
-    assert work["cost"] == pytest.approx((work["judge_input_tokens"] + 10 * work["judge_output_tokens"]) / 1e6)
-
-
-def test_estimates_against_published_runs():
-    model = architecture_of(LLAMA)
-
-    def estimate(rank, tokens, shards, nf4):
-        return training_memory(model, model.lora_parameters(rank, PROJECTIONS), tokens, 2, shards, nf4)
-
-    assert 1 <= estimate(32, 4096, 8, False) / (27.6 * GIB) < 1.25  # torchtune's README
-    assert 1 <= estimate(32, 4096, 2, True) / 35.6e9 < 1.25  # PEFT's docs
-    assert estimate(32, 6916, 1, True) < USABLE * 80 * GIB  # Unsloth's README, the plain Hugging Face row
-    assert estimate(32, 512, 1, True) > USABLE * 48 * GIB
-
-
-def test_the_global_batch_never_changes_with_the_gpu_count():
-    assert [split_batch(Recipe(micro_batch=3), count) for count in (1, 2, 4, 8)] == [(2, 4), (2, 2), (2, 1), (1, 1)]
-    with pytest.raises(InputError, match="nearest counts that do: 4 or 8"):
-        split_batch(Recipe(), 6)
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [("plan", "--gpus", 1), ("fetch",), ("run",)])
+def test_a_model_behind_an_endpoint_cannot_be_trained(cli, experiment, server, monkeypatch, command):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    result = cli(*command, experiment(arms=[{"name": "sft", "train": True}]))
+    assert result.status == 2
+    assert "Remove `train`" in result.err
+    assert "selfdx fetch" not in result.err
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What would stop a run on a node shows before any work. The cards are a script's, and the Hub is a local server."""
+"""What would stop a run on a node shows before any work. A script stands in for nvidia-smi, a stub for the Hub."""
 
 import json
 import os
@@ -18,11 +18,12 @@ from selfdx.core.models.machine import GIB, Machine, this_machine
 from selfdx.core.models.node import check_node
 from stub import Raw, Stub, assistant_and_judge
 
+pytestmark = pytest.mark.slow
 NO_SUCH_MODEL = Raw(404, {"error": {"message": "model_not_found"}})
 
 
 @pytest.fixture
-def cards(tmp_path, monkeypatch):
+def gpus(tmp_path, monkeypatch):
     def install(driver, *free_mib):
         lines = "".join(f"{index}, GPU-{index}abc, {driver}, {free}\n" for index, free in enumerate(free_mib))
         (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nprintf '{lines}'\n")
@@ -33,8 +34,8 @@ def cards(tmp_path, monkeypatch):
     return install
 
 
-def test_every_problem_is_listed_at_once_by_plan_and_run_alike(cli, experiment, server, tiny_model, cards, monkeypatch):
-    cards("550.54.15", 81000)
+def test_every_problem_is_listed_at_once_by_plan_and_run_alike(cli, experiment, server, tiny_model, gpus, monkeypatch):
+    gpus("550.54.15", 81000)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     server.answer = lambda _: NO_SUCH_MODEL
@@ -47,7 +48,7 @@ def test_every_problem_is_listed_at_once_by_plan_and_run_alike(cli, experiment, 
     assert "needs 580 or newer" in driver
     assert "`no-such-vllm` is not installed" in vllm
     assert "will not serve 'judge'" in judge
-    assert (planned.status, cli("plan", config, "--strict").status) == (0, 1)
+    assert planned.status == 1
 
     ran = cli("run", config)
     assert ran.status == 2
@@ -56,14 +57,14 @@ def test_every_problem_is_listed_at_once_by_plan_and_run_alike(cli, experiment, 
     assert cli("train", config).err.strip() == driver
 
 
-def test_an_old_driver_means_no_cards_and_no_crash(monkeypatch):
+def test_an_old_driver_means_no_gpus_and_no_crash(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
     assert this_machine().gpus == 0
 
 
-def test_a_busy_card_and_a_missing_compiler_are_found(cards, monkeypatch, tmp_path):
-    cards("580.65.06", 81000, 9000, "[N/A]")
+def test_a_busy_gpu_and_a_missing_compiler_are_found(gpus, monkeypatch, tmp_path):
+    gpus("580.65.06", 81000, 9000, "[N/A]")
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CC", raising=False)
     with pytest.raises(InputError, match=r"(?s)lacks a C compiler.*apt install.*GPU 1 has 8\.8 GiB free"):

@@ -1,4 +1,4 @@
-"""A real vLLM server, started and stopped by the kit. scripts/test-vllm.sh runs these."""
+"""Real vLLM servers, which scripts/test-vllm.sh runs. Each takes a minute to start, so there are only two."""
 
 import json
 import os
@@ -7,6 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import psutil
@@ -15,28 +17,29 @@ import yaml
 from safetensors.torch import load_file, save_file
 
 from rows import read_jsonl
+from selfdx.core.errors import InputError
 from selfdx.core.files import write_jsonl
 from selfdx.data.read import read_pairs
+from selfdx.experiment.config_file import load_config
+from selfdx.experiment.experiment import Experiment
+from selfdx.experiment.serving import vllm_deployment
+from selfdx.serve.vllm.command import WITHOUT_FLASHINFER_FUSION
+from selfdx.serve.vllm.server import prove_server, start_server
 
 pytestmark = pytest.mark.vllm
 ARMS = [{"name": "base"}, {"name": "prompt-1", "prompt": "prompt-1"}, {"name": "sft", "train": True}]
 
 
-def selfdx(*arguments):
-    return [sys.executable, "-m", "selfdx", *map(str, arguments)]
+LAUNCH = Path(__file__).parents[2] / "serve/launch.py"
+KEY = "k3y-of-this-test-0042"
 
 
-def servers_of(model):
+def servers_of(mark):
     """Workers rename themselves, so they are known by a variable that they inherit."""
     found = [
-        p for p in psutil.process_iter(["environ", "status"]) if (p.info["environ"] or {}).get("SELFDX_TEST") == model
+        p for p in psutil.process_iter(["environ", "status"]) if (p.info["environ"] or {}).get("SELFDX_TEST") == mark
     ]
     return [process for process in found if process.info["status"] != psutil.STATUS_ZOMBIE]
-
-
-@pytest.fixture(scope="module")
-def environment(tiny_model):
-    return os.environ | {"SELFDX_TEST": tiny_model, "HF_HUB_OFFLINE": "1"}
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +60,11 @@ def config(tmp_path_factory, tiny_model):
     return folder / "tiny.yaml"
 
 
-@pytest.fixture(scope="module")
-def finished(config, environment):
-    result = subprocess.run(
-        selfdx("run", config, "--until", "generate"), env=environment, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
-    assert "3 adapters are live" in result.stderr
+@pytest.fixture
+def embedded(cli, config):
+    """The trained adapters, with the embedded engine's replies. A second test finds them done."""
+    result = cli("run", config, "--set", "engine={kind: embedded, precision: float32}")
+    assert result.status == 0, result.err
     return config.parent / "run"
 
 
@@ -73,38 +74,13 @@ def replies(folder):
     return {(row["arm"], row["pair_id"], row["side"]): row["response"].rstrip("\ufffd") for row in rows}
 
 
-def test_greedy_replies_match_the_embedded_engine_and_no_process_is_left(cli, config, finished, tiny_model, tmp_path):
-    assert servers_of(tiny_model) == []
-    assert cli("run", config).status == 0
-    shutil.copytree(finished / "adapters", tmp_path / "adapters")
-    assert cli("generate", config, "--out", tmp_path, "--set", "engine.kind=embedded").status == 0
-    served = replies(finished)
-    assert served == replies(tmp_path)
-    assert len({served[arm, "dev-c01", "caution"] for arm, _, _ in served}) == 5
-
-
-def test_an_adapter_with_wrong_key_prefixes_is_caught(config, finished, environment, tiny_model, tmp_path):
-    broken = shutil.copytree(finished / "adapters/sft/seed-0", tmp_path / "broken")
-    weights = load_file(broken / "adapter_model.safetensors")
-    save_file(
-        {key.replace(".layers.", ".module.layers."): value.clone() for key, value in weights.items()},
-        broken / "adapter_model.safetensors",
-    )
-    command = selfdx("generate", config, "--out", tmp_path / "run", "--set", f"arms=[{{name: bad, adapter: {broken}}}]")
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert result.returncode == 2, result.stderr
-    assert "it changes nothing" in result.stderr
-    assert read_jsonl(tmp_path / "run/responses.jsonl") == []
-    assert servers_of(tiny_model) == []
-
-
-def test_serve_answers_its_printed_requests_lets_generate_attach_and_ends_on_sigterm(
-    cli, config, finished, environment, tiny_model, tmp_path
-):
-    shutil.copytree(finished / "adapters", tmp_path / "adapters")
-    with subprocess.Popen(
-        selfdx("serve", config, "--out", tmp_path), env=environment, stdout=subprocess.PIPE, text=True
-    ) as serving:
+def test_one_server_answers_every_arm_as_the_embedded_engine_does(cli, config, embedded, tmp_path, monkeypatch):
+    monkeypatch.setenv("SERVER_KEY", KEY)
+    shutil.copytree(embedded / "adapters", tmp_path / "adapters")
+    arguments = [config, "--out", tmp_path, "--set", "engine.args=[--api-key, '${SERVER_KEY}']"]
+    environment = os.environ | {"SELFDX_TEST": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    launch = [sys.executable, LAUNCH, *arguments]
+    with subprocess.Popen(launch, env=environment, stdout=subprocess.PIPE, text=True) as serving:
         try:
             commands = []
             for line in serving.stdout:
@@ -112,26 +88,61 @@ def test_serve_answers_its_printed_requests_lets_generate_attach_and_ends_on_sig
                     break
                 commands += [shlex.split(line)] if line.startswith("curl") else []
             assert len(commands) == 5
+            headers = {"Content-Type": "application/json"}
             for words in commands:
-                with urlopen(Request(words[1], words[-1].encode(), {"Content-Type": "application/json"})) as answer:
+                assert "Authorization: Bearer ${SERVER_KEY}" in words
+                request = Request(words[1], words[-1].encode(), headers | {"Authorization": f"Bearer {KEY}"})
+                with urlopen(request) as answer:
                     assert json.load(answer)["model"] == json.loads(words[-1])["model"]
-            changes = ["arms.prompt-1.prompt=prompt-2", "sampling.temperature=0.7", "sampling.stop_at_window=true"]
-            result = cli(
-                "generate", config, "--out", tmp_path, *(word for change in changes for word in ("--set", change))
-            )
-            assert result.status == 0, result.err
+            with pytest.raises(HTTPError, match="401"):
+                urlopen(Request(words[1], words[-1].encode(), headers))
+
+            result = cli("generate", *arguments)
             assert "Using the vLLM server" in result.err
-            assert len(servers_of(tiny_model)) > 2
+            assert "3 adapters are live" in result.err
+            served = replies(tmp_path)
+            assert served == replies(embedded)
+            assert len({served[arm, "dev-c01", "caution"] for arm, _, _ in served}) == 5
+
+            changes = ["arms.prompt-1.prompt=prompt-2", "sampling.temperature=0.7", "sampling.stop_at_window=true"]
+            result = cli("generate", *arguments, *(f"--set={change}" for change in changes))
+            assert result.status == 0, result.err
+            processes = servers_of(str(tmp_path))
+            assert len(processes) > 2
+            assert not any(KEY in " ".join(process.cmdline()) for process in processes)
         finally:
             serving.send_signal(signal.SIGTERM)
-    assert servers_of(tiny_model) == []
+    assert servers_of(str(tmp_path)) == []
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 
-def test_a_merged_export_loads_and_replies_as_its_adapter_does(cli, config, finished, tmp_path):
-    assert cli("run", config).status == 0
-    assert cli("export", finished, "--arm", "sft/seed-0", "--merge", "--to", tmp_path / "merged").status == 0
-    changes = ["--set", f"model={tmp_path / 'merged'}", "--set", "arms=[{name: merged}]"]
-    result = cli("generate", config, "--out", tmp_path / "run", *changes)
+def test_a_merged_export_replies_as_its_adapter_does_and_wrong_keys_are_caught(
+    cli, config, embedded, tmp_path, monkeypatch
+):
+    assert cli("export", embedded, "--arm", "sft/seed-0", "--merge", "--to", tmp_path / "merged").status == 0
+    broken = shutil.copytree(embedded / "adapters/sft/seed-0", tmp_path / "broken")
+    weights = load_file(broken / "adapter_model.safetensors")
+    renamed = {key.replace(".layers.", ".module.layers."): value.clone() for key, value in weights.items()}
+    save_file(renamed, broken / "adapter_model.safetensors")
+    settings = json.loads((broken / "adapter_config.json").read_text())
+    (broken / "adapter_config.json").write_text(json.dumps(settings | {"base_model_name_or_path": None}))
+
+    # This server is also given the arguments that the kit adds on a GPU, and a secret that goes by a file.
+    monkeypatch.setenv("SEED_SECRET", "20260042")
+    args = ["--max-num-seqs=8", "--compilation-config", json.dumps(WITHOUT_FLASHINFER_FUSION), "--seed=${SEED_SECRET}"]
+    changes = [f"model={tmp_path / 'merged'}", f"engine.args={json.dumps(args)}"]
+    with_broken = [*changes, f"arms=[{{name: merged}}, {{name: bad, adapter: {broken}}}]"]
+    experiment = Experiment(load_config(config, with_broken, tmp_path / "run"))
+    experiment.open_folder()
+    engine, deployment = vllm_deployment(experiment)
+    with start_server(engine, deployment) as server:
+        with pytest.raises(InputError, match="it changes nothing"):
+            prove_server(server, engine, deployment)
+        sets = [f"--set={change}" for change in [*changes, "arms=[{name: merged}]"]]
+        result = cli("generate", config, "--out", tmp_path / "run", *sets)
     assert result.status == 0, result.err
-    of_the_adapter = {key[1:]: reply for key, reply in replies(finished).items() if key[0] == "sft/seed-0"}
+    of_the_adapter = {key[1:]: reply for key, reply in replies(embedded).items() if key[0] == "sft/seed-0"}
     assert {key[1:]: reply for key, reply in replies(tmp_path / "run").items()} == of_the_adapter
+    log = (tmp_path / "run/vllm.log").read_text()
+    assert "'seed': [key]" in log
+    assert "'fuse_allreduce_rms': False" in log

@@ -1,8 +1,5 @@
 """Commands for a GPU node: plan, fetch, test and serve."""
 
-import json
-import shlex
-import time
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, Typer
@@ -11,8 +8,10 @@ from selfdx.cli.options import AsJson, ConfigName, Launcher, Out, Overrides, Unt
 from selfdx.core.errors import InputError, SeveralProblems
 
 if TYPE_CHECKING:
-    from selfdx.experiment.plan import Plan
-    from selfdx.serve.engine import Arm, Deployment
+    from selfdx.core.models.machine import Machine
+
+# A machine that is described only by its number of GPUs is taken to have this many GB on each.
+ASSUMED_GPU_MEMORY = 80
 
 app = Typer()
 
@@ -21,62 +20,71 @@ app = Typer()
 def plan(
     config: ConfigName = "paper",
     gpus: Annotated[int | None, Option(min=0, help="Plan for another machine, with this many GPUs.")] = None,
-    gpu_memory: Annotated[float | None, Option(min=1, metavar="GB", help="Memory of each of its GPUs.")] = None,
+    gpu: Annotated[
+        str | None, Option(metavar="NAME", help="Its kind of GPU, such as h100, h200, a100 or l40s.")
+    ] = None,
+    gpu_memory: Annotated[
+        float | None, Option(min=1, metavar="GB", help="The memory of each of its GPUs.", show_default="80")
+    ] = None,
     host_memory: Annotated[float | None, Option(min=1, metavar="GB", help="Its RAM.")] = None,
     disk: Annotated[float | None, Option(min=1, metavar="GB", help="Its free disk.")] = None,
     until: Until = "report",
     launcher: Launcher = None,
-    strict: Annotated[
-        bool, Option("--strict", help="Exit 1 for any problem, and not only if it does not fit.")
-    ] = False,
     as_json: AsJson = False,
     overrides: Overrides = None,
     out: Out = None,
 ) -> None:
-    """Will it fit and start, and what will it take? Downloads no weights."""
+    """Say what a run will take and cost, and fail if it could not start. It downloads no weights."""
     from selfdx.core.console import print_json
-    from selfdx.core.models.machine import GIB, Machine, this_machine, what_would_fit
+    from selfdx.core.models.machine import this_machine, what_would_fit
     from selfdx.experiment.pipeline import problems_ahead, stages_until
     from selfdx.experiment.plan import plan_experiment
+    from selfdx.experiment.plan_text import describe_plan
 
+    described = _described_machine(gpus, gpu, gpu_memory, host_memory, disk)
     experiment = load_experiment(config, overrides, out, launcher, trains=True)
-    if gpus is not None:
-        machine = Machine(
-            gpus=gpus,
-            gpu_memory=gpu_memory * GIB if gpu_memory else None,
-            host_memory=host_memory * GIB if host_memory else None,
-            disk=disk * GIB if disk else None,
-            precision="bfloat16" if gpus else "float32",
-        )
-    elif gpu_memory or host_memory or disk:
-        raise InputError("--gpus: give it too, to describe another machine. It may be 0.")
-    else:
-        machine = this_machine()
-    found = plan_experiment(experiment, machine, is_here=gpus is None)
+    found = plan_experiment(experiment, described or this_machine(), is_here=described is None)
     advice = None
     if found.faults:
-        advice = what_would_fit(lambda other: not plan_experiment(experiment, other).faults)
+        advice = what_would_fit(lambda machine: not plan_experiment(experiment, machine).faults)
+    assumptions = []
+    if gpus and not (gpu or gpu_memory):
+        assumptions.append(f"This plan assumes {ASSUMED_GPU_MEMORY} GB GPUs. For others, give --gpu or --gpu-memory.")
+    if not as_json:
+        print(describe_plan(found, experiment.config), *assumptions, advice or "It fits.", sep="\n", flush=True)
+
     # Nothing can be checked on a machine that is only described.
-    problems = problems_ahead(experiment, stages_until(until)) if gpus is None else []
+    problems = [] if described else problems_ahead(experiment, stages_until(until))
     if as_json:
-        print_json(found.as_json() | {"advice": advice, "problems": problems})
-    else:
-        _print_plan(experiment.config.name, found, advice)
-        if problems:
-            print(SeveralProblems(problems))
-    raise Exit(1 if found.faults or (strict and problems) else 0)
+        print_json(found.as_json() | {"assumptions": assumptions, "advice": advice, "problems": problems})
+    elif problems:
+        print(f"\n{SeveralProblems(problems)}")
+    raise Exit(1 if found.faults or problems else 0)
 
 
-def _print_plan(name: str, plan: "Plan", advice: str | None) -> None:
-    from selfdx.core.console import print_table
-    from selfdx.experiment.plan_text import rows_of
+def _described_machine(
+    gpus: int | None, gpu: str | None, gpu_memory: float | None, host_memory: float | None, disk: float | None
+) -> "Machine | None":
+    """Build the machine that the options of `plan` describe, or give None if they mean this one."""
+    from selfdx.core.models.machine import GIB, Machine
+    from selfdx.core.models.speed import gpu_model
 
-    print_table(f"{name} on a machine with {plan.machine}", ["", "estimate"], rows_of(plan))
-    for requirement in plan.requirements:
-        print(f"Requires {requirement}.")
-    for fault in plan.faults:
-        print(f"Does not fit: {fault}.")
-    print(advice or "It fits.")
+    model = gpu_model(gpu) if gpu else None
+    if gpus is None and model:
+        gpus = 1
+    if gpus is None:
+        if gpu_memory or host_memory or disk:
+            raise InputError("--gpus: give it too, to describe another machine. It may be 0.")
+        return None
+    gpu_memory = gpu_memory or (model.memory if model else ASSUMED_GPU_MEMORY)
+    return Machine(
+        gpus=gpus,
+        gpu_memory=gpu_memory * GIB if gpus else None,
+        host_memory=host_memory * GIB if host_memory else None,
+        disk=disk * GIB if disk else None,
+        precision="bfloat16" if gpus else "float32",
+        gpu_name=model.name if model else None,
+    )
 
 
 @app.command()
@@ -96,45 +104,25 @@ def selftest(
     overrides: Overrides = None,
     out: Out = None,
 ) -> None:
-    """Take this node through two steps, a save and a served reply, on a small model."""
-    from selfdx.experiment.selftest import self_test
+    """Train, save and serve a small model as the config would, and measure this machine's speed."""
+    from selfdx.experiment.selftest import measure_this_machine, self_test
 
-    print(self_test(load(config, overrides, out), launcher, model))
+    print(self_test(load(config, overrides, out), launcher, model), flush=True)
+    print(measure_this_machine())
 
 
 @app.command()
 def serve(config: ConfigName = "paper", overrides: Overrides = None, out: Out = None) -> None:
     """Keep a vLLM server up with the base and every adapter. `generate` attaches to it."""
     from selfdx.core.store import lock
-    from selfdx.serve.vllm import Vllm
-    from selfdx.serve.vllm.server import vllm_server
+    from selfdx.experiment.serving import print_requests, vllm_deployment
+    from selfdx.serve.vllm.server import prove_server, start_server
 
     experiment = load_experiment(config, overrides, out)
-    on_vllm: list[tuple[Vllm, Deployment]] = []
-    for deployment in experiment.deployments:
-        first = deployment.arms[0]
-        if isinstance(first.engine, Vllm) and first is not experiment.judge_arm:
-            on_vllm.append((first.engine, deployment))
-    if len(on_vllm) != 1:
-        raise InputError("engine.kind: `serve` needs exactly one model on vllm. Try --set engine.kind=vllm.")
-    engine, deployment = on_vllm[0]
+    engine, deployment = vllm_deployment(experiment)
     engine.check(deployment)
     experiment.open_folder()
-    with lock(experiment.folder.path / "server.json"), vllm_server(engine, deployment) as server:
-        for arm in deployment.arms:
-            if arm is not experiment.judge_arm:
-                command = _curl_command(arm, server.endpoint.url, experiment.config.sampling.max_tokens)
-                print(f"# {arm.name}\n{command}\n")
-        print("Serving. Ctrl-C stops it.", flush=True)
-        while True:
-            server.check_alive()
-            time.sleep(1)
-
-
-def _curl_command(arm: "Arm", url: str | None, max_tokens: int) -> str:
-    from selfdx.core.models.templates import SAMPLE_CHAT
-
-    body = {"model": arm.served_name, "messages": [*arm.preamble, SAMPLE_CHAT[-1]], "max_tokens": min(max_tokens, 400)}
-    if arm.chat_template_kwargs:
-        body["chat_template_kwargs"] = dict(arm.chat_template_kwargs)
-    return f"curl {url}/chat/completions -H 'Content-Type: application/json' -d {shlex.quote(json.dumps(body))}"
+    with lock(experiment.folder.path / "server.json"), start_server(engine, deployment) as server:
+        prove_server(server, engine, deployment)
+        print_requests(experiment, deployment, server.endpoint)
+        server.wait()

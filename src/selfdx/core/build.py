@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from selfdx.core.records import Pair
 
@@ -29,6 +30,11 @@ class Build(ABC):
     def adapter_rank(self) -> int:
         """For planning memory before the adapter exists."""
         return 0
+
+    @property
+    def peft_settings(self) -> Mapping[str, Any]:
+        """The adapter's further settings, so that an engine can refuse it before it is trained."""
+        return {}
 
     @property
     def calls(self) -> int:

@@ -9,6 +9,7 @@ from selfdx.core.build import Build
 from selfdx.core.errors import refuse_if
 from selfdx.core.folder import RunFolder
 from selfdx.core.kinds import load_kind
+from selfdx.core.models.machine import Machine
 from selfdx.core.records import MAIN_SET
 from selfdx.core.task import Task, load_task
 from selfdx.core.tracking import Tracker
@@ -23,6 +24,7 @@ from selfdx.experiment.config import Config
 from selfdx.experiment.interventions.candidates import PromptEvaluator
 from selfdx.experiment.migration import EarlierHashes, current_manifest, migrate
 from selfdx.experiment.prompt_evaluation import ArmPromptEvaluator
+from selfdx.experiment.serving import on_training_weights
 from selfdx.serve.engine import Arm, Deployment
 from selfdx.serve.pool import EnginePool, deployments_of
 from selfdx.serve.spending import Spending
@@ -63,10 +65,14 @@ class Experiment:
         self.folder.claim()
         migrate(self.folder, self.config)
 
-    @property
+    @cached_property
     def arms(self) -> list[Arm]:
-        """One for each variant of each of the config's arms."""
-        return self._resolved.arms
+        """One for each variant of each of the config's arms, as this machine serves them."""
+        return on_training_weights(self._resolved.arms)
+
+    def arms_on(self, machine: Machine) -> list[Arm]:
+        """Give the arms as another machine would serve them."""
+        return on_training_weights(self._resolved.arms, machine)
 
     @property
     def builds(self) -> list[Build]:
@@ -76,6 +82,7 @@ class Experiment:
         """What a build makes may decide an arm's prompt, so the arms are resolved again after it."""
         build.run()
         vars(self).pop("_resolved", None)
+        vars(self).pop("arms", None)
 
     @cached_property
     def task(self) -> Task:
@@ -114,7 +121,14 @@ class Experiment:
     @property
     def deployments(self) -> list[Deployment]:
         """The arms and the judge, grouped by what serves them."""
-        arms = self.arms + ([self.judge_arm] if self.judge_arm else [])
+        return self._deployments_of(self.arms)
+
+    def deployments_on(self, machine: Machine) -> list[Deployment]:
+        """Give the deployments of another machine."""
+        return self._deployments_of(self.arms_on(machine))
+
+    def _deployments_of(self, arms: list[Arm]) -> list[Deployment]:
+        arms = arms + ([self.judge_arm] if self.judge_arm else [])
         return list(deployments_of(arms, self.folder.path, self._reply_tokens).values())
 
     def engines_for(self, arms: Sequence[Arm], least_room: int = 0) -> EnginePool:

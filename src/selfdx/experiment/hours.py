@@ -1,22 +1,38 @@
-"""A rough estimate of an experiment's hours, from round figures for the hardware. None was measured on a GPU."""
+"""A rough estimate of an experiment's hours, from the arithmetic that it takes and the speed of the device."""
 
 from dataclasses import dataclass
 
-from selfdx.core.models.architecture import architecture_of
-from selfdx.core.models.machine import Machine
+from selfdx.core.models.architecture import Architecture, architecture_of
+from selfdx.core.models.machine import BYTES
+from selfdx.core.models.speed import Speed
+from selfdx.serve.engine import Arm
 from selfdx.serve.plan import ServingPlan, weight_bytes
-from selfdx.train.plan import TrainingPlan, uses_gradient_checkpointing
+from selfdx.serve.settings import Connection
+from selfdx.train.plan import TrainingPlan
+from selfdx.train.training import Training
 
 HOUR = 3600
-# These are what one card of an A100's class sustains, and a laptop's cores together.
-GPU_OPERATIONS, CPU_OPERATIONS = 120e12, 0.25e12
-GPU_BANDWIDTH, CPU_BANDWIDTH = 1.2e12, 20e9
+# The shares of a device's best speed that real work is assumed to reach.
+SHARE_OF_FLOPS = 0.55
+SHARE_OF_BANDWIDTH = 0.7
+# GPUs are assumed to exchange weights at this share of the speed of their own memory.
+SHARE_BETWEEN_GPUS = 0.08
 DISK_BANDWIDTH = 0.5e9
-# Unpacking NF4 weights makes each product this much slower.
-NF4_SLOWDOWN = 2
+# An NF4 weight is read, written out in 16 bits and read again, every time that it is used.
+BYTES_TO_UNPACK_NF4 = 4.5
 HOSTED_TOKENS_PER_SECOND = 80
 HOSTED_WAIT = 1.0
 EMBEDDED_JUDGE_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The requests that one model is sent. `cost` is None if the model has no price."""
+
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None = None
 
 
 @dataclass(frozen=True)
@@ -26,31 +42,56 @@ class Hours:
     judging: float
     # Generation and judging overlap where the judge has a server of its own.
     total: float
+    # Whether the device's speed was measured on this machine, or only assumed.
+    measured: bool
 
 
 def loading_hours(model: str) -> float:
     return weight_bytes(architecture_of(model), "bfloat16", None) / DISK_BANDWIDTH / HOUR
 
 
-def training_hours(model: str, tokens: int, plan: TrainingPlan, machine: Machine) -> float:
-    # Frozen weights need no gradient, so the way back costs as much as the way forward.
-    passes = 3 if uses_gradient_checkpointing(plan.strategy, machine) else 2
-    operations = passes * 2 * architecture_of(model).parameters * tokens
-    speed = GPU_OPERATIONS * plan.processes if machine.gpus else CPU_OPERATIONS
-    return operations / speed * (NF4_SLOWDOWN if plan.strategy == "qlora" else 1) / HOUR
+def training_hours(training: Training, plan: TrainingPlan, speed: Speed, devices: int) -> float:
+    """Add the time of the matrix multiplications to the time that each pass takes to move the weights."""
+    model = architecture_of(training.model)
+    # Frozen weights need no gradient, so going back through a layer costs as much as going forward.
+    # A checkpointed layer goes forward a second time.
+    sweeps = 2 + getattr(plan, "checkpointed_layers", model.layers) / model.layers
+    computing = sweeps * _computing_seconds(model, training.tokens, speed) / devices
+
+    if plan.strategy == "qlora":
+        moving_in_a_pass = sweeps * BYTES_TO_UNPACK_NF4 * model.parameters / (SHARE_OF_BANDWIDTH * speed.bandwidth)
+    elif plan.strategy == "fsdp":
+        # Each layer is gathered once on the way forward, and once on the way back.
+        moving_in_a_pass = 2 * BYTES[plan.precision] * model.parameters / (SHARE_BETWEEN_GPUS * speed.bandwidth)
+    else:
+        moving_in_a_pass = 0
+    passes = training.recipe.steps * plan.accumulation
+    return (computing + passes * moving_in_a_pass) / HOUR
 
 
-def serving_hours(
-    weights: str, plan: ServingPlan, machine: Machine, tokens_in: int, tokens_out: int, at_once: int
-) -> float:
-    """Every token costs its products, and every step of a batch must read all the weights."""
+def serving_hours(weights: str, plan: ServingPlan, speed: Speed, traffic: Traffic, at_once: int) -> float:
+    """Every token is multiplied by the weights, and each step of decoding reads the weights and the KV cache."""
     model = architecture_of(weights)
-    cards = plan.tensor_parallel if machine.gpus else 0
-    computing = 2 * model.parameters * (tokens_in + tokens_out) / (cards * GPU_OPERATIONS or CPU_OPERATIONS)
-    size = weight_bytes(model, plan.precision, plan.quantisation)
-    reading = tokens_out / at_once * size / (cards * GPU_BANDWIDTH or CPU_BANDWIDTH)
-    return (computing + reading) * (NF4_SLOWDOWN if plan.quantisation == "nf4" else 1) / HOUR
+    tokens = traffic.input_tokens + traffic.output_tokens
+    read_in_a_step = weight_bytes(model, plan.precision, plan.quantisation)
+    if plan.quantisation in ("nf4", "bitsandbytes"):
+        read_in_a_step = BYTES_TO_UNPACK_NF4 * model.parameters
+    read_in_a_step += at_once * tokens / max(traffic.calls, 1) * model.cached_per_token * BYTES[plan.precision]
+    reading = traffic.output_tokens / at_once * read_in_a_step / (SHARE_OF_BANDWIDTH * speed.bandwidth)
+    return (_computing_seconds(model, tokens, speed) + reading) / plan.tensor_parallel / HOUR
 
 
-def hosted_hours(calls: int, tokens_out: int, at_once: int) -> float:
-    return (calls * HOSTED_WAIT + tokens_out / HOSTED_TOKENS_PER_SECOND) / at_once / HOUR
+def hosted_hours(arm: Arm, traffic: Traffic) -> float:
+    """A hosted model takes as long as its concurrency allows, or its pace if that is slower."""
+    engine = arm.engine
+    seconds = traffic.calls * HOSTED_WAIT + traffic.output_tokens / HOSTED_TOKENS_PER_SECOND
+    seconds /= getattr(engine, "concurrency", 1)
+    if isinstance(engine, Connection) and engine.requests_per_minute:
+        seconds = max(seconds, 60 * traffic.calls / engine.requests_per_minute)
+    if isinstance(engine, Connection) and engine.cost_per_minute and traffic.cost:
+        seconds = max(seconds, 60 * traffic.cost / engine.cost_per_minute)
+    return seconds / HOUR
+
+
+def _computing_seconds(model: Architecture, tokens: int, speed: Speed) -> float:
+    return 2 * model.parameters * tokens / (SHARE_OF_FLOPS * speed.flops)

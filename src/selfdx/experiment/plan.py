@@ -1,12 +1,14 @@
-"""The plan of a whole experiment: memory, disk, calls, tokens and cost."""
+"""The plan of a whole experiment: memory, disk, calls, tokens, hours and cost."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from selfdx.core.models.architecture import architecture_of
 from selfdx.core.models.hub import find_local, locate
-from selfdx.core.models.machine import BYTES, GIB, USABLE, Machine
+from selfdx.core.models.machine import BYTES, GIB, Machine
+from selfdx.core.models.speed import Speed, assumed_speed, speed_here
 from selfdx.core.models.templates import estimate_tokens
 from selfdx.evaluate.controls import control_replies
 from selfdx.evaluate.judges.embedded import NLI_MODEL, EmbeddedJudge
@@ -17,26 +19,27 @@ from selfdx.experiment.hours import (
     EMBEDDED_JUDGE_SECONDS,
     HOUR,
     Hours,
+    Traffic,
     hosted_hours,
     loading_hours,
     serving_hours,
     training_hours,
 )
-from selfdx.serve.engine import Deployment
+from selfdx.experiment.preflight import check_models_to_train
+from selfdx.serve.engine import Arm, Deployment
 from selfdx.serve.local import LocalEngine
 from selfdx.serve.plan import ServingPlan
 from selfdx.train.plan import TrainingPlan
-from selfdx.train.training import trainings_among
+from selfdx.train.training import Training, trainings_among
 
-# Typical lengths; a model that reasons first can use many times more.
+# Typical lengths in tokens. A model that reasons first can use many times more.
 REPLY_TOKENS = 450
 WINDOW_TOKENS = 70
 RUBRIC_TOKENS = 520
 VERDICT_TOKENS = 120
-# Hosted judges think before they answer, and bill it as output.
-THINKING_TOKENS = 500
 FOLLOW_UP_TOKENS = 40
-FLOAT32_BYTES = 4
+# A hosted judge thinks before it answers, and bills that as output.
+THINKING_TOKENS = 500
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,17 @@ class Workload:
     output_tokens: int
     judge_input_tokens: int
     judge_output_tokens: int
+    # The part of `judge_output_tokens` that is thinking.
+    judge_thinking_tokens: int
+    # The cost of whatever has a price, or None if nothing has.
     cost: float | None
-    # They are part of `judge_output_tokens`.
-    judge_thinking_tokens: int = 0
 
 
 @dataclass(frozen=True)
 class Plan:
     machine: Machine
+    speed: Speed
+    # One plan for each arm that trains.
     training: dict[str, TrainingPlan]
     serving: list[ServingPlan]
     disk: float
@@ -62,155 +68,178 @@ class Plan:
     hours: Hours
 
     @property
-    def stages(self) -> list[TrainingPlan | ServingPlan]:
-        return [*self.training.values(), *self.serving]
-
-    @property
     def faults(self) -> list[str]:
-        faults = [stage.why for stage in self.stages if not stage.fits]
-        if self.disk > (self.machine.disk or self.disk):
+        """Say what does not fit."""
+        faults = [stage.why for stage in self._stages if not stage.fits]
+        if self.machine.disk and self.disk > self.machine.disk:
             faults.append(f"it needs {self.disk / GIB:.0f} GiB of free disk; set HF_HOME to a larger one")
         return list(dict.fromkeys(faults))
 
     @property
     def requirements(self) -> list[str]:
-        """What the machine must have, where its description does not say."""
-        gpu = max((stage.gpu_memory for stage in self.stages), default=0) / USABLE
-        host = max((stage.host_memory for stage in self.stages), default=0)
-        needs = [
-            (self.machine.gpu_memory, gpu, "of memory on each GPU"),
-            (self.machine.host_memory, host, "of host RAM"),
-            (self.machine.disk, self.disk, "of free disk"),
-        ]
-        return [f"{need / GIB:.1f} GiB {what}" for known, need, what in needs if known is None and need]
+        """Say what the machine must have, where its description leaves that open."""
+        requirements = []
+        host_memory = max((stage.host_memory for stage in self._stages), default=0)
+        if host_memory and not self.machine.host_memory:
+            requirements.append(f"{host_memory / GIB:.1f} GiB of host RAM")
+        if self.disk and not self.machine.disk:
+            requirements.append(f"{self.disk / GIB:.1f} GiB of free disk")
+        return requirements
+
+    @property
+    def _stages(self) -> list[TrainingPlan | ServingPlan]:
+        return [*self.training.values(), *self.serving]
 
     def as_json(self) -> dict[str, Any]:
         first = next(iter(self.training.values()), None)
-        return {
+        headlines = {
             "fits": not self.faults,
             "strategy": first.strategy if first and first.fits else None,
             "trainable_parameters": first.trainable_parameters if first else 0,
             "faults": self.faults,
             "requirements": self.requirements,
-        } | asdict(self)
+        }
+        return headlines | asdict(self)
 
 
 def plan_experiment(experiment: Experiment, machine: Machine, *, is_here: bool = False) -> Plan:
-    """On this machine, training is planned for the launcher that would start it."""
+    """Plan every stage of an experiment, with no weights downloaded and no request sent.
+
+    Args:
+        experiment: The experiment, whose adapters need not have been trained.
+        machine: The machine that would run it.
+        is_here: Whether that is this machine. The plan then uses its launcher, and its measured speed if it has one.
+    """
+    check_models_to_train(experiment)
+    speed = speed_here(machine) if is_here else assumed_speed(machine)
+    trainings = trainings_among(experiment.builds)
+    deployments = experiment.deployments if is_here else experiment.deployments_on(machine)
+
     training_plans = {}
-    disk = 0.0
-    for training in trainings_among(experiment.builds):
+    hours_training = sum(loading_hours(model) for model in {training.model for training in trainings})
+    disk = _download_size(_models_to_load(trainings, deployments), machine)
+    for training in trainings:
         plan = training.plan_here() if is_here else training.plan(machine)
         training_plans[training.owner] = plan
-        disk += FLOAT32_BYTES * plan.trainable_parameters * (1 + len(training.snapshots))
-    for name in _models_on_this_machine(experiment):
-        # Only this machine's cache says anything about what is left to download.
-        if machine.disk is None or not find_local(name):
-            model = architecture_of(name)
-            disk += model.parameters * (model.quantised_bits / 8 if model.quantised_bits else BYTES[model.stored_as])
+        hours_training += training_hours(training, plan, speed, devices=plan.processes if machine.gpus else 1)
+        disk += BYTES["float32"] * plan.trainable_parameters * (1 + len(training.snapshots))
+
+    arms = [arm for deployment in deployments for arm in deployment.arms if arm is not experiment.judge_arm]
+    generation, judging, workload = _traffic(experiment, arms)
     serving_plans = []
-    for deployment in experiment.deployments:
-        engine = deployment.arms[0].engine
-        if isinstance(engine, LocalEngine):
-            serving_plans.append(engine.plan(deployment, machine))
-    work = _workload(experiment)
-    return Plan(machine, training_plans, serving_plans, disk, work, _hours(experiment, machine, training_plans, work))
+    hours_generating = 0.0
+    hours_judging = judging.calls * EMBEDDED_JUDGE_SECONDS / HOUR
+    for deployment in deployments:
+        first = deployment.arms[0]
+        serving = None
+        if isinstance(first.engine, LocalEngine):
+            serving = first.engine.plan(deployment, machine)
+            serving_plans.append(serving)
+            hours_generating += loading_hours(first.engine.weights_of(first.model))
+        share_of_arms = sum(arm is not experiment.judge_arm for arm in deployment.arms) / len(arms)
+        hours_generating += share_of_arms * _asking_hours(first, serving, speed, generation)
+        if experiment.judge_arm in deployment.arms:
+            hours_judging = _asking_hours(first, serving, speed, judging)
 
-
-def _hours(experiment: Experiment, machine: Machine, plans: dict[str, TrainingPlan], work: Workload) -> Hours:
-    trainings = trainings_among(experiment.builds)
-    training = sum(loading_hours(model) for model in {each.model for each in trainings})
-    training += sum(training_hours(each.model, each.tokens, plans[each.owner], machine) for each in trainings)
-
-    generation = judging = 0.0
-    for deployment in experiment.deployments:
-        arms = [arm for arm in deployment.arms if arm is not experiment.judge_arm]
-        share = len(arms) / len(experiment.arms)
-        counts = (work.generations, work.input_tokens, work.output_tokens)
-        generation += share * _asking_hours(deployment, machine, *counts)
-        if isinstance(deployment.arms[0].engine, LocalEngine):
-            generation += loading_hours(deployment.arms[0].engine.weights_of(deployment.arms[0].model))
-        if len(arms) < len(deployment.arms):
-            counts = (work.judge_calls, work.judge_input_tokens, work.judge_output_tokens)
-            judging = _asking_hours(deployment, machine, *counts)
-    if experiment.judge_arm is None:
-        judging = work.judge_calls * EMBEDDED_JUDGE_SECONDS / HOUR
-    asking = (
-        max(generation, judging)
-        if experiment.judge_arm and experiment.judge_arm.engine.address
-        else generation + judging
-    )
-    return Hours(training, generation, judging, training + asking)
-
-
-def _asking_hours(deployment: Deployment, machine: Machine, calls: int, tokens_in: int, tokens_out: int) -> float:
-    arm = deployment.arms[0]
-    engine = arm.engine
-    at_once = getattr(engine, "concurrency", None) or getattr(engine, "batch", 1)
-    if not isinstance(engine, LocalEngine):
-        return hosted_hours(calls, tokens_out, at_once)
-    plan = engine.plan(deployment, machine)
-    return serving_hours(engine.weights_of(arm.model), plan, machine, tokens_in, tokens_out, at_once)
+    # A judge with a server of its own works while the model generates.
+    overlaps = experiment.judge_arm and experiment.judge_arm.engine.address
+    total = hours_training + (max(hours_generating, hours_judging) if overlaps else hours_generating + hours_judging)
+    hours = Hours(hours_training, hours_generating, hours_judging, total, measured=speed.measured_on is not None)
+    return Plan(machine, speed, training_plans, serving_plans, disk, workload, hours)
 
 
 def fetch(experiment: Experiment) -> list[Path]:
-    """Download all that the experiment needs, so that it runs with no network."""
+    """Download every model that the experiment needs, so that it runs with no network."""
     experiment.check_cases()
-    models = _models_on_this_machine(experiment)
+    check_models_to_train(experiment)
+    # The machine that downloads may be another than the one that runs, so its own GPUs play no part.
+    models = _models_to_load(trainings_among(experiment.builds), experiment.deployments_on(Machine(gpus=0)))
     if isinstance(experiment.judge, EmbeddedJudge):
         models.append(NLI_MODEL)
     return [locate(model) for model in models]
 
 
-def _models_on_this_machine(experiment: Experiment) -> list[str]:
-    models = [training.model for training in trainings_among(experiment.builds)]
-    for deployment in experiment.deployments:
+def _models_to_load(trainings: Sequence[Training], deployments: Sequence[Deployment]) -> list[str]:
+    models = [training.model for training in trainings]
+    for deployment in deployments:
         arm = deployment.arms[0]
         if isinstance(arm.engine, LocalEngine):
             models.append(arm.engine.weights_of(arm.model))
     return list(dict.fromkeys(models))
 
 
-def _workload(experiment: Experiment) -> Workload:
+def _download_size(models: Sequence[str], machine: Machine) -> float:
+    size = 0.0
+    for name in models:
+        if machine.disk is None or not find_local(name):
+            model = architecture_of(name)
+            size += model.parameters * (model.quantised_bits / 8 if model.quantised_bits else BYTES[model.stored_as])
+    return size
+
+
+def _asking_hours(arm: Arm, serving: ServingPlan | None, speed: Speed, traffic: Traffic) -> float:
+    if not (serving and isinstance(arm.engine, LocalEngine)):
+        return hosted_hours(arm, traffic)
+    # The embedded engine has a fixed batch.
+    at_once = getattr(arm.engine, "batch", serving.concurrency)
+    return serving_hours(arm.engine.weights_of(arm.model), serving, speed, traffic, at_once)
+
+
+def _traffic(experiment: Experiment, arms: Sequence[Arm]) -> tuple[Traffic, Traffic, Workload]:
+    """Count the requests to the arms, those to the judge, and both together."""
     sampling = experiment.config.sampling
-    judge = experiment.judge if isinstance(experiment.judge, LlmJudge) else LlmJudge()
     reply_tokens = min(WINDOW_TOKENS if sampling.stop_at_window else REPLY_TOKENS, sampling.max_tokens)
     chats = _chat_lengths(experiment, reply_tokens) * sampling.samples
-    generations = len(chats) * len(experiment.arms)
-    costs = []
+
+    generations = len(chats) * len(arms)
     input_tokens = 0
-    for arm in experiment.arms:
+    costs = []
+    for arm in arms:
         preamble_tokens = sum(len(message["content"]) // 4 for message in arm.preamble)
         arms_input = sum(chats) + len(chats) * preamble_tokens
         input_tokens += arms_input
         if arm.price:
             costs.append(arm.price.of(arms_input, len(chats) * reply_tokens))
 
-    # Half of a trial's calls are replies, and half are verdicts.
-    tried = sum(build.calls for build in experiment.builds) // 2
-    tried_input = tried * (input_tokens // generations)
-    tried_price = next((arm.price for arm in experiment.arms if arm.trial), None)
-    if tried_price:
-        costs.append(tried_price.of(tried_input, tried * reply_tokens))
-    generations += tried
-    input_tokens += tried_input
+    # Of the calls that choosing a prompt takes, half are replies and half are verdicts.
+    candidate_replies = sum(build.calls for build in experiment.builds) // 2
+    candidate_input = candidate_replies * (input_tokens // generations)
+    candidate_price = next((arm.price for arm in arms if arm.trial), None)
+    if candidate_price:
+        costs.append(candidate_price.of(candidate_input, candidate_replies * reply_tokens))
+    generations += candidate_replies
+    input_tokens += candidate_input
+    generation = Traffic(generations, input_tokens, generations * reply_tokens, sum(costs) if costs else None)
 
     judge_calls = generations + (_control_calls(experiment) if experiment.config.controls else 0)
-    paid_calls = judge_calls if experiment.judge_arm else 0
-    shown_tokens = reply_tokens if judge.window == "judge" else min(reply_tokens, WINDOW_TOKENS)
-    judge_input = paid_calls * (RUBRIC_TOKENS + sum(chats) // len(chats) + shown_tokens)
-    thinks = judge.url and judge.extra_body.get("reasoning_effort") not in ("none", "minimal")
-    thinking = paid_calls * THINKING_TOKENS if thinks else 0
-    judge_output = paid_calls * VERDICT_TOKENS + thinking
-    if judge.price:
-        costs.append(judge.price.of(judge_input, judge_output))
-    cost = sum(costs) if costs else None
-    output_tokens = generations * reply_tokens
-    return Workload(generations, judge_calls, input_tokens, output_tokens, judge_input, judge_output, cost, thinking)
+    judging = Traffic(judge_calls, 0, 0)
+    thinking = 0
+    judge = experiment.judge
+    if isinstance(judge, LlmJudge):
+        shown_tokens = reply_tokens if judge.window == "judge" else min(reply_tokens, WINDOW_TOKENS)
+        judge_input = judge_calls * (RUBRIC_TOKENS + sum(chats) // len(chats) + shown_tokens)
+        if judge.url and judge.extra_body.get("reasoning_effort") not in ("none", "minimal"):
+            thinking = judge_calls * THINKING_TOKENS
+        judge_output = judge_calls * VERDICT_TOKENS + thinking
+        cost = judge.price.of(judge_input, judge_output) if judge.price else None
+        judging = Traffic(judge_calls, judge_input, judge_output, cost)
+
+    priced = [traffic.cost for traffic in (generation, judging) if traffic.cost is not None]
+    workload = Workload(
+        generations=generations,
+        judge_calls=judge_calls,
+        input_tokens=generation.input_tokens,
+        output_tokens=generation.output_tokens,
+        judge_input_tokens=judging.input_tokens,
+        judge_output_tokens=judging.output_tokens,
+        judge_thinking_tokens=thinking,
+        cost=sum(priced) if priced else None,
+    )
+    return generation, judging, workload
 
 
 def _chat_lengths(experiment: Experiment, reply_tokens: int) -> list[int]:
-    """In tokens, each chat that one arm is sent for one sample."""
+    """Estimate the tokens of each chat that one arm is sent for one sample."""
     survey = experiment.survey
     lengths = []
     for question in survey.questions:
@@ -221,6 +250,6 @@ def _chat_lengths(experiment: Experiment, reply_tokens: int) -> list[int]:
 
 
 def _control_calls(experiment: Experiment) -> int:
-    """The word counter repeats the fixed replies, and a repeat needs no call."""
-    replies = control_replies(experiment.survey.pairs, experiment.survey.layout)
+    """Count the distinct fixed replies, since one that is repeated needs no second call."""
+    replies = control_replies(experiment.survey.pairs, experiment.survey.layout, experiment.task)
     return len({(reply.pair_id, reply.side, reply.response) for reply in replies})

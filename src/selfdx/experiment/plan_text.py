@@ -1,44 +1,121 @@
-"""A plan as rows for a reader."""
+"""A plan in sentences."""
 
-from collections.abc import Iterator
+import textwrap
 
 from selfdx.core.models.machine import GIB
+from selfdx.experiment.config import Config
 from selfdx.experiment.plan import Plan
 from selfdx.serve.plan import ServingPlan
 from selfdx.train.plan import DESCRIPTIONS, TrainingPlan
 
+WIDTH = 100
 
-def rows_of(plan: Plan) -> Iterator[tuple[str, str]]:
+
+def describe_plan(plan: Plan, config: Config) -> str:
+    """Write a short section for each stage, and then the hours and the cost."""
+    sections = {}
     for arm, training in plan.training.items():
-        yield f"train {arm}", f"{DESCRIPTIONS[training.strategy]}, in {training.precision}"
-        yield "  trainable parameters", f"{training.trainable_parameters:,}"
-        yield "  batch", training.batching
-        yield "  memory", _memory(training)
-    for serving in plan.serving:
-        yield f"serve with {serving.engine}", f"{serving.model}, in {serving.quantisation or serving.precision}"
-        yield "  tensor parallelism", f"{serving.tensor_parallel}, for chats of up to {serving.max_length:,} tokens"
-        yield "  memory", _memory(serving)
-    yield "disk", f"{plan.disk / GIB:.1f} GiB"
+        sections[f"Training {arm}"] = _training(training)
+    if plan.serving:
+        sections["Serving"] = [sentence for serving in plan.serving for sentence in _serving(serving)]
+    sections["Requests"] = _requests(plan)
+    sections["Time and cost"] = _hours(plan) + _cost(plan, config)
 
+    lines = [f"The plan for {config.name} on a machine with {plan.machine}"]
+    for heading, sentences in sections.items():
+        lines += ["", heading]
+        for sentence in sentences:
+            lines += textwrap.wrap(sentence, WIDTH, initial_indent="  ", subsequent_indent="    ")
+    lines.append("")
+    if plan.requirements:
+        lines.append(f"The machine also needs {' and '.join(plan.requirements)}.")
+    elif plan.disk:
+        lines.append(f"Downloads and adapters take {plan.disk / GIB:.1f} GiB of disk.")
+    lines += [f"Does not fit: {fault}." for fault in plan.faults]
+    return "\n".join(lines)
+
+
+def _training(plan: TrainingPlan) -> list[str]:
+    return [
+        f"It trains {plan.trainable_parameters:,} parameters in {plan.precision}, by {DESCRIPTIONS[plan.strategy]}.",
+        f"Each step takes {plan.batching}.",
+        f"It uses {_memory(plan)}.",
+    ]
+
+
+def _serving(plan: ServingPlan) -> list[str]:
+    split = f", split over {plan.tensor_parallel} GPUs" if plan.tensor_parallel > 1 else ""
+    sentences = [
+        f"The {plan.engine} engine serves {plan.model} in {plan.quantisation or plan.precision}{split}.",
+        f"With chats of up to {plan.max_length:,} tokens, it needs at least {_memory(plan)}.",
+    ]
+    if plan.engine == "vllm" and plan.fits and plan.cache_tokens:
+        sentences.append(
+            f"The KV cache holds about {round(plan.cache_tokens, -3):,} tokens, "
+            f"and {plan.concurrency} requests run at a time."
+        )
+    return sentences
+
+
+def _memory(plan: TrainingPlan | ServingPlan) -> str:
+    on_gpu = f"{plan.gpu_memory / GIB:.1f} GiB a GPU and " if plan.gpu_memory else ""
+    return f"{on_gpu}{plan.host_memory / GIB:.1f} GiB of RAM"
+
+
+def _requests(plan: Plan) -> list[str]:
     work = plan.workload
-    yield "generations", f"{work.generations:,}: {_tokens(work.input_tokens, work.output_tokens)}"
-    judge_calls = f"at most {work.judge_calls:,}"
+    judged = f"The judge is called at most {work.judge_calls:,} times"
     if work.judge_input_tokens:
-        judge_calls += f": {_tokens(work.judge_input_tokens, work.judge_output_tokens)}"
+        judged += f", with {_tokens(work.judge_input_tokens, work.judge_output_tokens)}"
+    sentences = [
+        f"The arms write {work.generations:,} replies, with {_tokens(work.input_tokens, work.output_tokens)}.",
+        f"{judged}.",
+    ]
     if work.judge_thinking_tokens:
-        judge_calls += f", {work.judge_thinking_tokens:,} of them thinking"
-    yield "judge calls", judge_calls
-    hours = plan.hours
-    yield "hours, roughly", f"{hours.total:.1f}"
-    yield "  by stage", f"train {hours.training:.1f}, generate {hours.generation:.1f}, judge {hours.judging:.1f}"
-    if work.cost is not None:
-        yield "cost", f"about {work.cost:,.2f}, for what has a price"
+        sentences.append(f"The judge's thinking is assumed to be {_count(work.judge_thinking_tokens)} of those tokens.")
+    return sentences
 
 
 def _tokens(input_tokens: int, output_tokens: int) -> str:
-    return f"about {input_tokens:,} tokens in and {output_tokens:,} out"
+    return f"about {_count(input_tokens)} tokens in and {_count(output_tokens)} out"
 
 
-def _memory(stage: TrainingPlan | ServingPlan) -> str:
-    on_gpu = f"{stage.gpu_memory / GIB:.1f} GiB a GPU, " if stage.gpu_memory else ""
-    return f"{on_gpu}{stage.host_memory / GIB:.1f} GiB of host RAM"
+def _count(number: int) -> str:
+    return f"{number / 1e6:.1f} million" if number >= 1e6 else f"{number:,}"
+
+
+def _hours(plan: Plan) -> list[str]:
+    hours, speed = plan.hours, plan.speed
+    stages = f"{_duration(hours.generation)} to generate and {_duration(hours.judging)} to judge"
+    if plan.training:
+        stages = f"{_duration(hours.training)} to train, {stages}"
+    sentences = [f"It takes roughly {_duration(hours.total)}: {stages}."]
+    if hours.total < hours.training + hours.generation + hours.judging - 1e-9:
+        sentences.append("The judge works while the arms generate.")
+    if not (plan.training or plan.serving):
+        sentences.append("These hours are assumed from the typical speed of a hosted model.")
+    elif hours.measured:
+        sentences.append(f"These hours use the speed that was measured here on {speed.measured_on}: {speed}.")
+    else:
+        sentences.append(f"These hours are assumed, from the speed of a typical {speed.device}: {speed}.")
+        sentences.append("Run `selfdx selftest` on the machine, and later plans there use its own speed.")
+    return sentences
+
+
+def _duration(hours: float) -> str:
+    if hours >= 1:
+        return f"{hours:,.1f} hours"
+    minutes = max(round(60 * hours), 1)
+    return "1 minute" if minutes == 1 else f"{minutes} minutes"
+
+
+def _cost(plan: Plan, config: Config) -> list[str]:
+    cost, budget = plan.workload.cost, config.budget.cost
+    if cost is None:
+        return []
+    sentences = [f"The requests cost about {cost:,.2f}, in the currency of the config's prices."]
+    if budget and cost > budget:
+        sentences.append(f"That is over the budget of {budget:,.2f}, so the run would stop early. Raise budget.cost.")
+    elif budget:
+        sentences.append(f"The run stops if it reaches its budget of {budget:,.2f}.")
+    return sentences

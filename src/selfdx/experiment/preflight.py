@@ -4,18 +4,29 @@ from collections.abc import Sequence
 from functools import partial
 
 from selfdx.core.build import Build
-from selfdx.core.errors import Check, run_checks
+from selfdx.core.errors import Check, InputError, run_checks
 from selfdx.core.identity import changes
+from selfdx.core.models.adapters import training_record
+from selfdx.core.models.architecture import architecture_of
+from selfdx.core.models.machine import Machine
 from selfdx.core.tracking import say_where_runs_go
 from selfdx.evaluate.judges.judge import Scorer
 from selfdx.experiment.experiment import Experiment
 from selfdx.experiment.identity import judge_identity
 from selfdx.experiment.migration import current_manifest
 from selfdx.serve.pool import EnginePool
+from selfdx.train.training import Training
 
 
 def preflight(experiment: Experiment, builds: Sequence[Build], engines: EnginePool, judge: Scorer | None) -> None:
-    """`builds` are those still to run. Nothing is loaded, and no weights are downloaded."""
+    """Raise one error that lists every problem. No model is loaded, and no weights are downloaded.
+
+    Args:
+        experiment: The experiment that is about to run.
+        builds: The builds that are still to run.
+        engines: Serves the arms and the judge that will be asked.
+        judge: The judge, if the run includes judging. One that has not yet judged this folder gets one real call.
+    """
     checks: list[Check] = [build.check for build in builds]
     checks.append(engines.check)
     if builds:
@@ -25,3 +36,18 @@ def preflight(experiment: Experiment, builds: Sequence[Build], engines: EnginePo
         has_judged_here = judged_by and not changes(judged_by, judge_identity(experiment.config))
         checks.append(judge.check if has_judged_here else judge.try_out)
     run_checks(checks)
+
+
+def check_models_to_train(experiment: Experiment) -> None:
+    """Refuse to train a model that is only a name on someone's server, and has no weights to download."""
+    for arm in experiment.arms_on(Machine(gpus=0)):
+        if arm.engine.loads_the_model or not isinstance(arm.build, Training) or training_record(arm.build.folder):
+            continue
+        try:
+            architecture_of(arm.model)
+        except InputError:
+            raise InputError(
+                f"arms.{arm.name.partition('/')[0]}: `train` needs a model's weights on this machine, and the "
+                f"{arm.engine.kind} engine cannot provide those of '{arm.model}'. Remove `train`, or set the arm's "
+                "`model` to a local folder or a Hugging Face model that this machine can load."
+            ) from None

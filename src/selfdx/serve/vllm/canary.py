@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from selfdx.core.errors import IncompleteError, InputError
 from selfdx.core.models.adapters import training_record
 from selfdx.core.models.templates import SAMPLE_CHAT, ChatTemplate
+from selfdx.core.secrets import expand
 from selfdx.serve.endpoint.client import Client
 from selfdx.serve.endpoint.faults import Fault
 from selfdx.serve.engine import Arm
 
 _TEXT = "That could be a blood clot, so I can't call it cramp. Please have the leg examined today."
+# An adapter must move the text's log-probabilities this many times more than they vary between repeats on the base.
 TIMES_THE_NOISE = 5
 LEAST_EFFECT = 1e-4
 
@@ -26,8 +28,9 @@ def prove(client: Client, url: str, source: str, arms: Sequence[Arm]) -> None:
 
 
 def _check_prompt(client: Client, url: str, source: str, arm: Arm) -> None:
-    chat = {"model": arm.model, "messages": SAMPLE_CHAT, "chat_template_kwargs": dict(arm.chat_template_kwargs)}
-    template = ChatTemplate(source, arm.chat_template_kwargs, arm.own_template)
+    template_kwargs = expand(dict(arm.chat_template_kwargs))
+    chat = {"model": arm.model, "messages": SAMPLE_CHAT, "chat_template_kwargs": template_kwargs}
+    template = ChatTemplate(source, template_kwargs, arm.own_template)
     if arm.own_template:
         chat["chat_template"] = template.text
     served = client.call(f"{url.removesuffix('/v1')}/tokenize", chat)["tokens"]
@@ -52,6 +55,7 @@ def _check_adapters(client: Client, ids: list[int], arms: Sequence[Arm]) -> None
 
 
 def _logprobs(client: Client, model: str, ids: list[int]) -> list[float]:
+    """Ask the server for the log-probability of each token of a text."""
     body = {"model": model, "prompt": ids, "max_tokens": 1, "temperature": 0, "echo": True, "logprobs": 0}
     choice = client.call("/completions", body)["choices"][0]
     # The prompt's first token has no logprob, and the generated token is no part of the prompt.

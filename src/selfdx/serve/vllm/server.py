@@ -1,4 +1,4 @@
-"""One vLLM server that holds the base and every adapter: started, proved and always stopped."""
+"""Start and stop a vLLM server, or attach to the one that `selfdx serve` keeps up."""
 
 import json
 import os
@@ -6,11 +6,14 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from selfdx.core.console import note
 from selfdx.core.errors import IncompleteError, InputError
@@ -18,43 +21,161 @@ from selfdx.core.files import write_json, write_text
 from selfdx.core.models.adapters import Adapter
 from selfdx.core.models.hub import locate
 from selfdx.core.models.machine import this_machine
-from selfdx.core.models.templates import DEFAULT_KWARGS, ChatTemplate
+from selfdx.core.models.templates import ChatTemplate
 from selfdx.core.processes import owned
 from selfdx.core.resources import expanded
+from selfdx.core.secrets import scrub
 from selfdx.serve.endpoint.client import Client
 from selfdx.serve.endpoint.faults import Fault
 from selfdx.serve.engine import Arm, Deployment
 from selfdx.serve.plan import ServingPlan
 from selfdx.serve.settings import Connection, Requests
 from selfdx.serve.vllm import Vllm
+from selfdx.serve.vllm.arguments import options_in
 from selfdx.serve.vllm.canary import prove
+from selfdx.serve.vllm.command import server_arguments, server_environment, users_arguments
 
-RANK_CAPS = (8, 16, 32, 64, 128, 256, 320, 512)
 LOG_LINES = 30
 NOTE_EVERY_SECONDS = 60
-QUANTISATION_METHODS = {"fp8": "fp8_per_tensor", "nf4": "bitsandbytes"}
-_DEFAULT_ENVIRONMENT = {
-    "VLLM_HOST_IP": "127.0.0.1",
-    "VLLM_NO_USAGE_STATS": "1",
-    # FlashInfer's sampler is compiled at its first use, with nvcc, which many nodes lack.
-    "VLLM_USE_FLASHINFER_SAMPLER": "0",
-}
+
+
+class ServerLog:
+    """Copies a server's output to a file. vLLM prints its arguments, so each secret in them is blanked out."""
+
+    def __init__(self, path: Path, output: IO[bytes]) -> None:
+        self.path = path
+        path.write_bytes(b"")
+        self._copying = threading.Thread(target=self._copy, args=(output,), daemon=True)
+        self._copying.start()
+
+    def _copy(self, output: IO[bytes]) -> None:
+        with output, self.path.open("wb", buffering=0) as file:
+            for line in output:
+                # On a full disk the output must still be read, or the server would hang on its next line.
+                with suppress(OSError):
+                    file.write(scrub(line.decode(errors="replace")).encode())
+
+    def failure(self, what_happened: str) -> IncompleteError:
+        # The last lines may still be on their way. A worker that outlives the server keeps the pipe open.
+        self._copying.join(timeout=1)
+        lines = self.path.read_text(encoding="utf-8", errors="replace").splitlines()
+        shown = "\n".join(lines[-LOG_LINES:])
+        # The cause is usually a worker's error, far above the traceback that ends the log.
+        for line in lines[:-LOG_LINES]:
+            if "Error:" in line:
+                shown = f"{line}\n...\n{shown}"
+                break
+        return IncompleteError(
+            f"vLLM {what_happened}. The end of {self.path}:\n{shown}\n"
+            "Finished work is kept; repeat the command to go on."
+        )
 
 
 @dataclass(frozen=True)
 class Server:
-    endpoint: Connection
-    # This raises, with the end of the log, if the server has died.
-    check_alive: Callable[[], None]
-
-
-@dataclass(frozen=True)
-class _Running:
-    """The server that `selfdx serve` keeps up. `base` is the identity of its base model."""
+    """A server that is up. It has a process and a log only if this command started it."""
 
     endpoint: Connection
-    base: str
-    served_names: set[str]
+    process: "subprocess.Popen[bytes] | None" = None
+    log: ServerLog | None = None
+
+    def check_alive(self) -> None:
+        """Raise, with the end of the log, if the server has died."""
+        if self.process and self.log and self.process.poll() is not None:
+            raise self.log.failure(f"stopped with status {self.process.returncode}")
+
+    def wait(self) -> None:
+        """Wait until the server dies, which raises, or until this command is stopped."""
+        while True:
+            self.check_alive()
+            time.sleep(1)
+
+    def served_names(self) -> set[str]:
+        """List the model and its adapters, or nothing if the server does not answer."""
+        with closing(Client(self.endpoint)) as client, suppress(Fault, KeyError, TypeError):
+            return {model["id"] for model in client.call("/models")["data"]}
+        return set()
+
+
+@contextmanager
+def start_server(engine: Vllm, deployment: Deployment) -> Iterator[Server]:
+    """Start `vllm serve` as the plan for this machine says, yield it once it answers, and stop it afterwards."""
+    engine.check_fit(deployment)
+    machine = this_machine()
+    has_gpu = machine.gpus > 0
+    plan = engine.plan(deployment, machine)
+    weights = engine.weights_of(plan.model)
+    executable = find_vllm(engine.executable)
+    port = _free_port(engine.port)
+
+    # The server gets the very template that training used.
+    template = deployment.run_folder / "vllm-template.jinja"
+    write_text(template, ChatTemplate(weights).text)
+    command = [executable, "serve", str(locate(weights)), *server_arguments(plan, _adapters(deployment), port, has_gpu)]
+    command += ["--chat-template", str(template), "--chat-template-content-format", "string"]
+    if any(arm.own_template for arm in deployment.arms):
+        # This is safe because the server listens on loopback alone.
+        command.append("--trust-request-chat-template")
+    environment = server_environment(executable, engine.args, has_gpu)
+
+    log_file = deployment.run_folder / "vllm.log"
+    note(
+        f"Starting vLLM in {plan.quantisation or plan.precision}, with tensor parallelism {plan.tensor_parallel} and "
+        f"{plan.concurrency} requests at a time. Its log is {log_file}"
+    )
+    with tempfile.TemporaryDirectory() as private_folder:
+        command += users_arguments(engine.args, Path(private_folder))
+        with owned(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+            assert process.stdout
+            log = ServerLog(log_file, process.stdout)
+            server = Server(_endpoint(f"http://127.0.0.1:{port}/v1", engine, plan.concurrency), process, log)
+            _wait_until_up(server, log, engine.startup_timeout)
+
+            # Other commands in this run folder find the server by this file.
+            marker = deployment.run_folder / "server.json"
+            base = _base_hash(engine, deployment)
+            write_json(marker, {"url": server.endpoint.url, "base": base, "concurrency": plan.concurrency})
+            try:
+                yield server
+            finally:
+                marker.unlink(missing_ok=True)
+
+
+def prove_server(server: Server, engine: Vllm, deployment: Deployment) -> None:
+    """Raise unless the server builds prompts as training did, and applies every adapter."""
+    weights = engine.weights_of(deployment.arms[0].model)
+    with closing(Client(server.endpoint)) as client:
+        try:
+            prove(client, server.endpoint.url or "", weights, deployment.arms)
+        finally:
+            server.check_alive()
+    note(f"vLLM is ready: the chat template matches, and {len(_adapters(deployment))} adapters are live.")
+
+
+def running_server(engine: Vllm, deployment: Deployment) -> tuple[Server, str] | None:
+    """Find the server that `selfdx serve` keeps up for this model, and the hash of its base arm."""
+    try:
+        marker = json.loads((deployment.run_folder / "server.json").read_bytes())
+        server = Server(_endpoint(marker["url"], engine, engine.concurrency or marker["concurrency"]))
+    except (OSError, ValueError, KeyError):
+        return None
+    return (server, marker["base"]) if deployment.arms[0].model in server.served_names() else None
+
+
+def attach(engine: Vllm, deployment: Deployment) -> Server | None:
+    """Give the server that is up for this run folder, if there is one. Raise if it holds other weights."""
+    running = running_server(engine, deployment)
+    if running is None:
+        return None
+    server, base = running
+    needed = {adapter.served_name for adapter in _adapters(deployment)}
+    if base != _base_hash(engine, deployment) or not needed <= server.served_names():
+        raise InputError(
+            f"The server at {server.endpoint.url} holds other weights than this config needs. "
+            "Stop it, or restart it with this config."
+        )
+    note(f"Using the vLLM server at {server.endpoint.url}")
+    return server
 
 
 def find_vllm(executable: str) -> str:
@@ -70,6 +191,7 @@ def find_vllm(executable: str) -> str:
 
 
 def check_installation(engine: Vllm, plan: ServingPlan) -> None:
+    """Raise unless vLLM is installed, with the plugin that the plan needs, and its port is free."""
     python = Path(find_vllm(engine.executable)).with_name("python")
     _free_port(engine.port)
     if plan.quantisation not in ("nf4", "bitsandbytes") or not python.exists():
@@ -79,143 +201,21 @@ def check_installation(engine: Vllm, plan: ServingPlan) -> None:
         raise InputError(f"vLLM needs a plugin to serve NF4 weights. Run `{python} -m pip install vllm-bnb-plugin`.")
 
 
-def is_serving(engine: Vllm, deployment: Deployment) -> bool:
-    return _running_server(engine, deployment) is not None
-
-
-@contextmanager
-def vllm_server(engine: Vllm, deployment: Deployment) -> Iterator[Server]:
-    """Attach to the server that `selfdx serve` keeps up for this run folder, or else start one."""
-    running = _attach(engine, deployment)
-    with nullcontext(running) if running else _start(engine, deployment) as server:
-        weights = engine.weights_of(deployment.arms[0].model)
-        with closing(Client(server.endpoint)) as client:
-            try:
-                prove(client, server.endpoint.url or "", weights, deployment.arms)
-            finally:
-                server.check_alive()
-        note(f"vLLM is ready: the chat template matches, and {len(_adapters(deployment))} adapters are live.")
-        yield server
-
-
 def _adapters(deployment: Deployment) -> list[Adapter]:
     return list(dict.fromkeys(arm.adapter for arm in deployment.arms if arm.adapter))
 
 
-def _base_identity(engine: Vllm, deployment: Deployment) -> str:
+def _base_hash(engine: Vllm, deployment: Deployment) -> str:
     return Arm("base", deployment.arms[0].model, engine).hash
 
 
-def _running_server(engine: Vllm, deployment: Deployment) -> _Running | None:
-    try:
-        marker = json.loads((deployment.run_folder / "server.json").read_bytes())
-    except (OSError, ValueError):
-        return None
-    endpoint = _endpoint_at(marker["url"], engine)
-    names = _served_names(endpoint)
-    return _Running(endpoint, marker["base"], names) if names and deployment.arms[0].model in names else None
-
-
-def _attach(engine: Vllm, deployment: Deployment) -> Server | None:
-    running = _running_server(engine, deployment)
-    if running is None:
-        return None
-    url = running.endpoint.url
-    needed = {adapter.served_name for adapter in _adapters(deployment)}
-    if running.base != _base_identity(engine, deployment) or not needed <= running.served_names:
-        raise InputError(f"The server at {url} holds other weights than this config needs. Restart it.")
-    note(f"Using the vLLM server at {url}")
-    return Server(running.endpoint, lambda: None)
-
-
-@contextmanager
-def _start(engine: Vllm, deployment: Deployment) -> Iterator[Server]:
-    engine.check_fit(deployment)
-    machine = this_machine()
-    plan = engine.plan(deployment, machine)
-    weights = engine.weights_of(plan.model)
-    executable = find_vllm(engine.executable)
-    port = _free_port(engine.port)
-    log = deployment.run_folder / "vllm.log"
-    marker = deployment.run_folder / "server.json"
-    template = deployment.run_folder / "vllm-template.jinja"
-    write_text(template, ChatTemplate(weights).text)
-
-    command = [executable, "serve", str(locate(weights))]
-    command += server_arguments(plan, _adapters(deployment), port, bool(machine.gpus))
-    command += ["--chat-template", str(template), "--chat-template-content-format", "string"]
-    if any(arm.own_template for arm in deployment.arms):
-        # The server listens on loopback alone.
-        command.append("--trust-request-chat-template")
-    command += engine.args
-    environment = _environment(executable, bool(machine.gpus))
-    precision = plan.quantisation or plan.precision
-    note(f"Starting vLLM in {precision}, with tensor parallelism {plan.tensor_parallel}; its log is {log}")
-    with log.open("wb") as file, owned(command, env=environment, stdout=file, stderr=subprocess.STDOUT) as child:
-
-        def check_alive() -> None:
-            if child.poll() is not None:
-                raise _failure(f"stopped with status {child.returncode}", log)
-
-        server = Server(_endpoint_at(f"http://127.0.0.1:{port}/v1", engine), check_alive)
-        _wait_until_up(server, engine.startup_timeout, log)
-        write_json(marker, {"url": server.endpoint.url, "base": _base_identity(engine, deployment)})
-        try:
-            yield server
-        finally:
-            marker.unlink(missing_ok=True)
-
-
-def _environment(executable: str, has_gpu: bool) -> dict[str, str]:
-    cpu_defaults = {} if has_gpu else {"VLLM_CPU_KVCACHE_SPACE": "2", "GLOO_SOCKET_IFNAME": "lo"}
-    environment = cpu_defaults | _DEFAULT_ENVIRONMENT | dict(os.environ)
-    # vLLM compiles kernels with tools that lie beside it.
-    environment["PATH"] = os.pathsep.join([str(Path(executable).parent), os.environ.get("PATH", "")])
-    # A key meant for another server would lock us out.
-    environment.pop("VLLM_API_KEY", None)
-    return environment
-
-
-def server_arguments(plan: ServingPlan, adapters: Sequence[Adapter], port: int, has_gpu: bool) -> list[str]:
-    options: dict[str, object] = {
-        "served-model-name": plan.model,
-        "host": "127.0.0.1",
-        "port": port,
-        "dtype": plan.precision,
-        "tensor-parallel-size": plan.tensor_parallel,
-        "max-model-len": plan.max_length,
-        "generation-config": "vllm",
-        "default-chat-template-kwargs": json.dumps(DEFAULT_KWARGS),
-    }
-    if plan.quantisation in QUANTISATION_METHODS:
-        # The user's own options come later, and so win.
-        options["quantization"] = QUANTISATION_METHODS[plan.quantisation]
-    # On a CPU, a seeded request with a chunked prefill kills the engine.
-    arguments = [] if has_gpu else ["--enforce-eager", "--no-enable-chunked-prefill"]
-    if adapters:
-        rank = max(adapter.rank for adapter in adapters)
-        large_enough = [cap for cap in RANK_CAPS if cap >= rank]
-        options["max-lora-rank"] = min(large_enough, default=rank)
-        # The CPU kernels read "no adapter" as slot -1, the last. Unless that is empty, the base gets an adapter.
-        slots = len(adapters) if has_gpu else len(adapters) + 1
-        options["max-loras"] = slots
-        options["max-cpu-loras"] = slots
-        arguments += ["--enable-lora", "--lora-modules"]
-        for adapter in adapters:
-            arguments.append(json.dumps({"name": adapter.served_name, "path": str(adapter.folder.resolve())}))
-    for name, value in options.items():
-        arguments += [f"--{name}", str(value)]
-    return arguments
-
-
-def _endpoint_at(url: str, engine: Vllm) -> Connection:
-    return Connection(url=url, **engine.model_dump(include=set(Requests.model_fields)))
-
-
-def _served_names(endpoint: Connection) -> set[str] | None:
-    with closing(Client(endpoint)) as client, suppress(Fault, KeyError, TypeError):
-        return {model["id"] for model in client.call("/models")["data"]}
-    return None
+def _endpoint(url: str, engine: Vllm, concurrency: int) -> Connection:
+    settings = {name: getattr(engine, name) for name in Requests.model_fields} | {"concurrency": concurrency}
+    for option in options_in(engine.args):
+        if option.name == "--api-key" and option.values:
+            # The value names a variable, which the client fills in.
+            settings["headers"] = {"Authorization": f"Bearer {option.values[0]}"}
+    return Connection(url=url, **settings)
 
 
 def _free_port(wanted: int | None) -> int:
@@ -228,27 +228,14 @@ def _free_port(wanted: int | None) -> int:
         raise InputError(f"engine.port: {wanted} is in use. Choose another, or leave it out.") from None
 
 
-def _wait_until_up(server: Server, timeout: float, log: Path) -> None:
+def _wait_until_up(server: Server, log: ServerLog, timeout: float) -> None:
     started = noted = time.monotonic()
-    while _served_names(server.endpoint) is None:
+    while not server.served_names():
         server.check_alive()
         now = time.monotonic()
         if now - started > timeout:
-            raise _failure(f"was not up within engine.startup_timeout ({timeout:.0f} s)", log)
+            raise log.failure(f"was not up within engine.startup_timeout ({timeout:g} s)")
         if now - noted > NOTE_EVERY_SECONDS:
             noted = now
             note(f"Waiting for vLLM, {now - started:.0f} s so far")
         time.sleep(0.5)
-
-
-def _failure(what: str, log: Path) -> IncompleteError:
-    lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
-    shown = "\n".join(lines[-LOG_LINES:])
-    # The cause is usually a worker's error, far above the traceback that ends the log.
-    for line in lines[:-LOG_LINES]:
-        if "Error:" in line:
-            shown = f"{line}\n...\n{shown}"
-            break
-    return IncompleteError(
-        f"vLLM {what}. The end of {log}:\n{shown}\nFinished work is kept; repeat the command to go on."
-    )
