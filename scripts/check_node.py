@@ -101,7 +101,7 @@ class Node:
             raise Skipped("vllm is not installed") from None
         # The server starts as it would for `paper` on this machine, had that chosen this quantisation.
         paper = Experiment(load_config("paper", [f"engine.quantize={quantize}"], self.folder / "paper"))
-        engine = engine_as_in_the_real_run(paper, self.machine) | {"executable": executable}
+        engine = engine_as_in_the_real_run(paper) | {"executable": executable}
         answered = self._generate(f"vllm-{quantize}", engine)
         return f"tensor parallelism {engine['tensor_parallel']}; the canary passed; {answered}"
 

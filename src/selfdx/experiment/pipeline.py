@@ -22,7 +22,7 @@ from selfdx.evaluate.unfinished import CAUSES, too_many_unfinished
 from selfdx.experiment.experiment import Experiment
 from selfdx.experiment.generate import generate_replies
 from selfdx.experiment.identity import judge_identity
-from selfdx.experiment.preflight import preflight
+from selfdx.experiment.preflight import check_models_to_train, preflight
 from selfdx.experiment.staleness import check_judgments, check_replies
 from selfdx.report.summary import Summary
 from selfdx.serve.engine import Arm
@@ -43,6 +43,8 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
         experiment.check_cases()
     else:
         experiment.folder.require_replies()
+    if "train" in stages:
+        check_models_to_train(experiment)
 
     with ExitStack() as stack:
         stack.enter_context(experiment.folder.locked())

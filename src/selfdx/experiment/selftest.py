@@ -7,7 +7,7 @@ from typing import Any
 from selfdx.core.errors import IncompleteError
 from selfdx.core.files import write_jsonl
 from selfdx.core.folder import RunFolder
-from selfdx.core.models.machine import Machine, this_machine
+from selfdx.core.models.machine import this_machine
 from selfdx.core.models.random_llama import write_random_llama
 from selfdx.core.models.speed import measure_speed, store_speed
 from selfdx.core.resources import find
@@ -32,7 +32,6 @@ def self_test(config: Config, launcher: str | None, model: str | None) -> str:
     """
     experiment = Experiment(config, launcher)
     check_models_to_train(experiment)
-    machine = this_machine()
     file = launcher_file(launcher)
     launcher_kind, _ = describe_launcher(file)
     trainings = trainings_among(experiment.builds)
@@ -66,7 +65,7 @@ def self_test(config: Config, launcher: str | None, model: str | None) -> str:
                 "name": "selftest",
                 "model": model or str(stand_in(folder / "model")),
                 "cases": str(folder / "two.jsonl"),
-                "engine": engine_as_in_the_real_run(experiment, machine),
+                "engine": engine_as_in_the_real_run(experiment),
                 "sampling": {"samples": 1, "max_tokens": 24},
                 "sides": ["caution"],
                 "train": recipe,
@@ -90,15 +89,15 @@ def measure_this_machine() -> str:
     return f"Measured {speed} on this {speed.device}. Plans on this machine now use that, from {file}"
 
 
-def engine_as_in_the_real_run(experiment: Experiment, machine: Machine) -> dict[str, Any]:
-    """Give the settings that make a small model be served as the experiment's model would be on `machine`."""
-    for deployment in experiment.deployments_on(machine):
+def engine_as_in_the_real_run(experiment: Experiment) -> dict[str, Any]:
+    """Give the settings that make a small model be served as the experiment's model would be here."""
+    for deployment in experiment.deployments:
         engine = deployment.arms[0].engine
         if not isinstance(engine, LocalEngine):
             continue
         settings = engine.model_dump(exclude={"checkpoint", "max_length"})
         if isinstance(engine, Vllm):
-            plan = engine.plan(deployment, machine)
+            plan = engine.plan(deployment, this_machine())
             settings["quantize"] = plan.quantisation if plan.quantisation in ("fp8", "nf4") else "none"
             settings["tensor_parallel"] = plan.tensor_parallel
             settings["concurrency"] = plan.concurrency if plan.fits else engine.concurrency

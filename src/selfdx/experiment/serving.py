@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from selfdx.core.errors import InputError
@@ -39,24 +40,29 @@ def on_training_weights(arms: Sequence[Arm], machine: Machine | None = None) -> 
         with_adapters = [arm for arm in together if arm.adapter_source]
         if not (isinstance(engine, Vllm) and with_adapters):
             continue
-        if engine.could_change_to_nf4(model, machine or this_machine()):
-            trained_on = {_trained_on(arm, machine) for arm in with_adapters}
-            if trained_on - {None} == {"nf4"}:
-                engines[host] = engine.model_copy(update={"quantize": "nf4"})
+        if not engine.could_change_to_nf4(model, machine or this_machine()):
+            continue
+        # A migrated run folder goes on with the weights that made its replies.
+        base = replace(together[0], adapter_source=None, trial=None)
+        if machine is None and base.earlier_hash(base):
+            continue
+        trained_on = {_trained_on(arm, machine) for arm in with_adapters}
+        if trained_on - {None} == {"nf4"}:
+            engines[host] = engine.model_copy(update={"quantize": "nf4"})
     return [replace(arm, engine=engines[arm.host]) if arm.host in engines else arm for arm in arms]
 
 
 def _trained_on(arm: Arm, machine: Machine | None) -> str | None:
     """Give `nf4` or `none` for an arm's adapter, or None if nothing records how it was trained."""
-    if isinstance(arm.build, Training) and machine is None:
-        return str(arm.build.identity["quantize"])
-    strategy: str | None = None
-    if isinstance(arm.build, Training) and machine:
+    if isinstance(arm.build, Training):
+        if machine is None:
+            return str(arm.build.identity["quantize"])
         strategy = arm.build.plan(machine).strategy
-    elif arm.adapter_folder and not arm.build:
-        strategy = training_record(arm.adapter_folder).get("strategy")
-    if strategy is None:
-        return None
+    else:
+        record = training_record(arm.adapter_source) if isinstance(arm.adapter_source, Path) else {}
+        if "strategy" not in record:
+            return None
+        strategy = record["strategy"]
     return "nf4" if strategy == "qlora" else "none"
 
 
