@@ -17,7 +17,7 @@ TWO_ARMS = [{"name": "base"}, {"name": "careful", "prompt": "careful.txt"}]
 STORES = ("responses.jsonl", "judgments.jsonl")
 CONCURRENCY = 4
 # The real command, but for shorter waits between tries.
-COMMAND = "from selfdx import cli; from selfdx.serve.endpoint import caller; caller.FIRST_WAIT = 0.001; cli.main()"
+COMMAND = "from selfdx import cli; from selfdx.serve.endpoint import pace; pace.FIRST_WAIT = 0.001; cli.main()"
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from typing import NoReturn
 import typer
 
 from selfdx.core.errors import SelfdxError
+from selfdx.core.secrets import scrub
 from selfdx.cpu.environment import tune_torch
 
 
@@ -66,5 +67,5 @@ def _fail(message: str, status: int) -> NoReturn:
     # Under a launcher every process meets the same fault. The others wait, so that the first alone reports it.
     if os.environ.get("LOCAL_RANK", "0") != "0":
         time.sleep(10)
-    print(message, file=sys.stderr)
+    print(scrub(message), file=sys.stderr)
     sys.exit(status)

@@ -19,6 +19,7 @@ from selfdx.core.identity import Identity, file_identity
 from selfdx.core.manifest import FORMAT, ArmInfo, Manifest
 from selfdx.core.ownership import claim, superseding, working_in
 from selfdx.core.records import Judgment, Pair, Response, pairs_digest
+from selfdx.core.secrets import hide_literals
 from selfdx.core.store import scan
 from selfdx.core.task import Task, default_task
 from selfdx.core.yaml_files import dump_yaml, parse_yaml
@@ -109,6 +110,9 @@ class RunFolder:
 
     def stored_config(self) -> dict[str, Any]:
         """Read the config as plain data, for a report to quote from."""
+        return hide_literals(self._config_as_written())[0]
+
+    def _config_as_written(self) -> dict[str, Any]:
         return dict(parse_yaml(read_text(self.config), self.config)) if self.config.exists() else {}
 
     def record(self, config: Mapping[str, Any] | None = None, **entries: object) -> None:
@@ -119,6 +123,11 @@ class RunFolder:
             made_by = {"versions": _versions(), "commit": _commit()}
             self.replace_manifest(Manifest.model_validate(dict(self.manifest()) | made_by | entries))
             if config:
+                # The config that is replaced is kept, but a key that was written into it must not be.
+                with suppress(InputError, TypeError, ValueError):
+                    earlier, keys = hide_literals(self._config_as_written())
+                    if keys:
+                        save_config(earlier, self.config)
                 with superseding(self.config) as draft:
                     save_config(config, draft)
 

@@ -11,8 +11,9 @@ from pydantic_core import to_jsonable_python
 
 from selfdx.core.console import note_once
 from selfdx.core.errors import InputError, refuse_if
-from selfdx.core.identity import hash_of
+from selfdx.core.identity import Identity, hash_of
 from selfdx.core.records import explain, nearest
+from selfdx.core.secrets import VARIABLE, expand
 from selfdx.core.settings import Settings
 from selfdx.core.user_code import blaming_user_files, load_reference, split_reference
 
@@ -49,6 +50,15 @@ class Kind(Settings):
 
     concept: ClassVar[str]
     kind: str = ""
+    # A user's kind gets its settings with each `${NAME}` expanded. These are the same settings as the config has them.
+    _with_variables: dict[str, Any] = {}
+
+    def as_written(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Put the variables back into a dump of this kind's settings, so that it can be stored."""
+        return {name: self._with_variables.get(name, value) for name, value in settings.items()}
+
+    def as_identity(self) -> Identity:
+        return self.as_written(super().as_identity())
 
     @cached_property
     def hash(self) -> str:
@@ -86,12 +96,19 @@ def load_kind(protocol: type[AnyKind], settings: Kind | Mapping[str, Any]) -> An
         raise InputError(f"{name}: must be a subclass of selfdx.extend.{protocol.__name__}.")
     if inspect.isabstract(found):
         raise InputError(f"{name}: must define {', '.join(sorted(found.__abstractmethods__))}.")
+    # Built-in kinds expand their own variables. An engine's need only be set once there is something to ask it.
+    with_variables = {
+        key: value for key, value in given.items() if split_reference(name) and VARIABLE.search(str(value))
+    }
+    expanded = expand(with_variables, must_be_set=protocol.concept != "engine")
     with blaming_user_files():
         try:
-            return found.model_validate(given)
+            kind = found.model_validate({**given, **expanded})
         except ValidationError as error:
             refuse_if(explain(error), name)
             raise
+    kind._with_variables = to_jsonable_python(with_variables)
+    return kind
 
 
 def without_other_kinds_keys(concept: str, settings: Mapping[str, Any], *, strict: bool = True) -> dict[str, Any]:

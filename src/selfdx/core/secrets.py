@@ -1,7 +1,8 @@
 """Keeps keys and passwords out of everything that a run stores.
 
 A config names a secret as `${NAME}`. `expand` reads that environment variable at the moment when the value is used,
-and `scrub` removes the value from any text that comes back. `hide_literals` finds the secrets that were written out.
+and `scrub` removes the value from any text that comes back. `hide_literals` is the one rule that finds a secret
+which was written out.
 """
 
 import os
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from selfdx.core.errors import InputError
+from selfdx.core.errors import InputError, refuse_if
 from selfdx.core.records import digest
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -123,6 +124,22 @@ class LiteralSecret:
 
     place: str
     value: str
+
+
+def refuse_literals(settings: object, source: object) -> None:
+    """Refuse a config that has a secret written out, naming the setting but never the value."""
+    places = dict.fromkeys(secret.place for secret in hide_literals(settings)[1])
+    advice = "looks like a secret, and the config is stored. Put it in an environment variable, and write ${NAME} here."
+    refuse_if([f"{place}: {advice}" for place in places], source)
+
+
+def move_literals_to_environment(settings: Value) -> Value:
+    """Swap each literal secret for a variable of this process, so that a run folder that holds one still opens."""
+    hidden, secrets = hide_literals(settings)
+    for secret in secrets:
+        os.environ[variable_for(secret.value)] = secret.value
+        remember(secret.value)
+    return hidden
 
 
 def variable_for(secret: str) -> str:

@@ -97,5 +97,5 @@ def _unshared_copy(value: Any, depth: int, allowance: Iterator[int]) -> Any:
     if isinstance(value, list):
         return [_unshared_copy(item, depth + 1, allowance) for item in value]
     if isinstance(value, str) and value.startswith(("“", "‘")) and value.endswith(("”", "’")):
-        raise ValueError(f"{value} has curly quotes; use straight ones or none")
+        raise ValueError(f"{value[:5]}...{value[-1]} has curly quotes; use straight ones or none")
     return value

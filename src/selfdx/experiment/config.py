@@ -170,7 +170,12 @@ class Config(Settings):
         return [*specs, *self.probes]
 
     def as_stored(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"out"}, exclude_none=True)
+        stored = self.model_dump(mode="json", exclude={"out"}, exclude_none=True)
+        # Here null leaves the value to the server, and a missing key would mean the default.
+        for section, name in (("sampling", "temperature"), ("sampling", "top_p"), ("judge", "temperature")):
+            if getattr(getattr(self, section), name, 0) is None:
+                stored[section][name] = None
+        return stored
 
     @property
     def is_from_run_folder(self) -> bool:

@@ -5,7 +5,8 @@ config and manifest imply, and keeps the original two files in `format-1/`. It r
 Instead, work whose identity is the one that format 1 recorded keeps the hash under which it was stored.
 """
 
-import shutil
+import json
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -22,7 +23,9 @@ from selfdx.core.models.adapters import RECORD, training_record
 from selfdx.core.models.hub import folder_digest
 from selfdx.core.records import digest
 from selfdx.core.resources import bundled, find, find_all, is_pattern
+from selfdx.core.secrets import VARIABLE, hide_literals, variable_for
 from selfdx.core.user_code import code_digest, split_reference
+from selfdx.core.yaml_files import parse_yaml
 from selfdx.evaluate.judges.embedded import NLI_MODEL, WEIGHTS
 from selfdx.evaluate.judging import judged_identity
 from selfdx.experiment.config import Config
@@ -56,8 +59,18 @@ def migrate(folder: RunFolder, config: Config) -> None:
     originals.mkdir(exist_ok=True)
     for path in (folder.manifest_file, folder.config):
         if path.exists() and not (originals / path.name).exists():
-            shutil.copy2(path, originals)
+            content = path.read_bytes()
+            for key in _keys_in_config(folder):
+                for spelling in (key, json.dumps(key)[1:-1]):
+                    content = content.replace(spelling.encode(), variable_for(key).encode())
+            (originals / path.name).write_bytes(content)
     folder.replace_manifest(manifest)
+
+
+def _keys_in_config(folder: RunFolder) -> list[str]:
+    """Format 1 stored any key that was written into the config. No new file may hold it."""
+    config = parse_yaml(read_text(folder.config), folder.config) if folder.config.exists() else {}
+    return [secret.value for secret in hide_literals(config)[1]]
 
 
 def current_manifest(folder: RunFolder, config: Config | None = None) -> Manifest:
@@ -99,6 +112,7 @@ def current_manifest(folder: RunFolder, config: Config | None = None) -> Manifes
         "served_as": manifest.served_as,
         "commits": manifest.model_revisions,
         "code": sorted(_code_digests(config.as_stored())),
+        "keys": [variable_for(key) for key in _keys_in_config(folder)],
         "judge": upgraded["judge"],
         "judge_setup": old.get("judge_setup"),
     }
@@ -227,12 +241,33 @@ class EarlierHashes:
         if who is None or further is None:
             return None
         adapter = arm.adapter.hash if arm.adapter else None
-        return digest(*who, adapter, *filter(None, [further, arm.chat_template_kwargs, arm.own_template]))
+        further_parts = filter(None, [further, arm.chat_template_kwargs, arm.own_template])
+        return self._digest_with_keys(*who, adapter, *further_parts)
+
+    def _digest_with_keys(self, *parts: object) -> str:
+        """Format 1 hashed a key that now has a variable in its place.
+
+        The hash is noted in the manifest, since the key itself leaves the folder when its config is next saved.
+        """
+        with_variables = with_keys = json.dumps(parts, default=str)
+        for name in VARIABLE.findall(with_variables):
+            key = os.environ.get(name, "").strip()
+            if variable_for(key) in self.migrated.get("keys", []):
+                with_keys = with_keys.replace(f"${{{name}}}", json.dumps(key)[1:-1])
+        plain_hash = digest(*parts)
+        noted: dict[str, str] = self.migrated.setdefault("hashes", {})
+        if with_keys != with_variables and plain_hash not in noted:
+            noted[plain_hash] = digest(*json.loads(with_keys))
+            if not _is_format_1(self.folder):
+                self.folder.record(migrated=self.migrated)
+        return noted.get(plain_hash, plain_hash)
 
     def _local_engine(self, arm: Arm, settings: dict[str, Any]) -> list[Any] | None:
         used = arm.identity["engine"]
         written = self.migrated["engines"].get(arm.name.partition("/")[0], self.migrated["engines"][""])
-        if written.get("precision") not in ("auto", used["precision"]) or written.get("args") != settings.get("args"):
+        # Which variable holds a key makes no difference.
+        args_before, args_now = (VARIABLE.sub("", str(each.get("args"))) for each in (written, settings))
+        if written.get("precision") not in ("auto", used["precision"]) or args_before != args_now:
             return None
         quantisation = None if used.get("quantize", "none") == "none" else used["quantize"]
         served_as = self.migrated["served_as"]
@@ -288,11 +323,12 @@ class EarlierHashes:
         """A user's intervention may have named what it built after its `hash`."""
         settings = self._settings_of_users_kind(kind) if self.migrated and split_reference(kind.kind) else None
         if settings:
-            vars(kind)["hash"] = digest(type(kind).__name__, settings)
+            vars(kind)["hash"] = self._digest_with_keys(type(kind).__name__, settings)
 
     def _settings_of_users_kind(self, kind: Kind) -> dict[str, Any] | None:
         code = self._code(kind.kind)
         changed = kind.model_dump(mode="json", exclude=kind.keys_without_effect(), exclude_defaults=True)
+        changed = kind.as_written(changed)
         for name, value in kind:
             if isinstance(value, Path) and value.is_file() and name not in kind.keys_without_effect():
                 changed[name] = file_hash(value)
