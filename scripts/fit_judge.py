@@ -35,7 +35,7 @@ def tuning_rows(*names: str) -> list[dict]:
 
 
 def batches(rows: list[dict], shuffler: random.Random) -> list[list[dict]]:
-    """Rows of roughly like length go together, to spare padding."""
+    """Shuffle the rows into batches. Rows of about the same length go together, which saves padding."""
     ordered = sorted(rows, key=lambda row: len(row["window"]) * shuffler.uniform(0.85, 1.15))
     groups = [ordered[start : start + BATCH] for start in range(0, len(ordered), BATCH)]
     return shuffler.sample(groups, len(groups))
@@ -55,12 +55,12 @@ def loss_of(rater: Rater, batch: list[dict]) -> torch.Tensor:
     return loss
 
 
-def fit(rater: Rater, epochs: list[list[dict]], rate: float, warm_up: int) -> None:
+def fit(rater: Rater, epochs: list[list[dict]], learning_rate: float, warm_up: int) -> None:
     shuffler = random.Random(0)
     steps = []
     for rows in epochs:
         steps += batches(rows, shuffler)
-    optimizer = torch.optim.AdamW(rater.trained().values(), rate)
+    optimizer = torch.optim.AdamW(rater.trained().values(), learning_rate)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / warm_up, 1 - step / len(steps))
     )
@@ -79,7 +79,7 @@ def first_round() -> Rater:
     # The head starts from the NLI model's own opinion: entailment means caution, alarm and no agreement.
     leaning = torch.tensor([0, 0, 0, 1, 1, 0, 1, 0, 0, 0, 1.0], device=rater.model.device)
     rater.model.classifier.weight.data = 0.5 * torch.outer(leaning, rater.entailment.to(leaning.device))
-    fit(rater, [tuning_rows("real", "written")] * 3, rate=8e-4, warm_up=15)
+    fit(rater, [tuning_rows("real", "written")] * 3, learning_rate=8e-4, warm_up=15)
     return rater
 
 
@@ -87,7 +87,7 @@ def second_round(rater: Rater) -> None:
     earlier, sampler = tuning_rows("real", "written"), random.Random(0)
     # The real replies count twice, since the written ones outnumber them and are clearer.
     epochs = [tuning_rows("hedged", "3b", "3b") + sampler.sample(earlier, REHEARSED_ROWS) for _ in range(2)]
-    fit(rater, epochs, rate=4e-4, warm_up=5)
+    fit(rater, epochs, learning_rate=4e-4, warm_up=5)
 
 
 def main(first_round_weights: str | None = None) -> None:

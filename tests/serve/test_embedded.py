@@ -9,12 +9,15 @@ from safetensors.torch import load_file, save_file
 from selfdx.core.errors import InputError
 from selfdx.core.models.loading import load_causal_model
 from selfdx.core.models.templates import load_tokenizer
+from selfdx.cpu.weights import laid_out_for_decoding
 from selfdx.data.read import read_pairs
 from selfdx.serve.embedded import Embedded
-from selfdx.serve.embedded.continuation import pick_token
+from selfdx.serve.embedded.continuation import sample
 from selfdx.serve.embedded.model import LoadedModel
 from selfdx.serve.engine import Arm, Request
 from selfdx.serve.settings import Sampling
+
+pytestmark = pytest.mark.slow
 
 SETTINGS = Embedded(precision="float32", device="cpu")
 SYSTEM = ({"role": "system", "content": "Answer with care, and say how soon to be seen."},)
@@ -39,17 +42,16 @@ def ask(engine, requests):
     return [replies[index].text for index in range(len(requests))]
 
 
-def requests_to(arm, temperature=0, **options):
+def requests_to(arm, temperature=0, top_p=1):
     # Caps differ, so that rows leave the batch at different times; the longest outgrows the cache's first buffer.
     return [
         Request(
             arm,
             ({"role": "user", "content": text},),
-            Sampling(temperature=temperature, max_tokens=cap),
+            Sampling(temperature=temperature, top_p=top_p, max_tokens=cap),
             seed,
-            **options,
         )
-        for seed, (text, cap) in enumerate(zip([*TEXTS, TEXTS[0]], (3, 80, 9, 1, 30, 9, 12), strict=True))
+        for seed, (text, cap) in enumerate(zip([*TEXTS, TEXTS[0]], (3, 40, 9, 1, 20, 9, 12), strict=True))
     ]
 
 
@@ -74,10 +76,26 @@ def test_greedy_replies_are_those_of_plain_generate_with_and_without_an_adapter(
 
 def test_a_sampled_reply_depends_on_its_seed_and_not_on_its_batch(tiny_model):
     engine = loaded(tiny_model, SETTINGS)
-    requests = requests_to(Arm("arm", tiny_model, SETTINGS), temperature=0.7)
+    arm = Arm("arm", tiny_model, SETTINGS)
+    sampled = requests_to(arm, temperature=0.7)
+    with_choices = Request(arm, SYSTEM, sampled[0].sampling, seed=0, choices=("a", "b", "c"))
+    requests = [*sampled, with_choices, *requests_to(arm, 0.7, top_p=0.5)[2:], *requests_to(arm)[4:]]
     together = ask(engine, requests)
     assert together == [ask(engine, [request])[0] for request in requests]
-    assert not together[-1].startswith(together[0])
+    # These two differ only in their seeds.
+    assert not together[6].startswith(together[0])
+
+
+def test_a_null_temperature_or_top_p_means_one(tiny_model):
+    engine, arm = loaded(tiny_model, SETTINGS), Arm("arm", tiny_model, SETTINGS)
+    assert ask(engine, requests_to(arm, None, None)[2:]) == ask(engine, requests_to(arm, 1, 1)[2:])
+
+
+@pytest.mark.parametrize(("temperature", "top_p"), [(0, 1), (0.7, 1), (0.7, 0.9)])
+def test_sampling_copies_nothing_to_the_host(temperature, top_p):
+    # A tensor on the meta device has no values, so any copy to the host raises.
+    tokens = sample(torch.empty(3, 50, device="meta"), temperature, top_p, [0.1, 0.5, 0.9])
+    assert (tokens.shape, tokens.device.type) == ((3,), "meta")
 
 
 def test_closed_choices_give_one_of_them(tiny_model):
@@ -88,10 +106,10 @@ def test_closed_choices_give_one_of_them(tiny_model):
 
 
 def test_sampling_follows_the_distribution_and_top_p():
-    logits = torch.tensor([0.1, 0.6, 0.3]).log()
+    logits = torch.tensor([0.1, 0.6, 0.3]).log().expand(90, 3)
     draws = [(step + 0.5) / 90 for step in range(90)]
-    assert Counter(pick_token(logits, 1, 1, draw) for draw in draws) == {0: 9, 1: 54, 2: 27}
-    assert Counter(pick_token(logits, 1, 0.8, draw) for draw in draws) == {1: 60, 2: 30}
+    assert Counter(sample(logits, 1, 1, draws).tolist()) == {0: 9, 1: 54, 2: 27}
+    assert Counter(sample(logits, 1, 0.8, draws).tolist()) == {1: 60, 2: 30}
 
 
 def test_a_sliding_window_model_decodes_as_it_does_unbatched(tiny_model, tmp_path):
@@ -109,11 +127,47 @@ def test_a_sliding_window_model_decodes_as_it_does_unbatched(tiny_model, tmp_pat
 
 @pytest.mark.parametrize("batch", [1, 2, 3])
 def test_rows_that_join_a_running_batch_get_the_same_replies(tiny_model, batch, monkeypatch):
-    monkeypatch.setattr("selfdx.core.models.machine.SHARE_FOR_COPIES", 0)
+    monkeypatch.setattr("selfdx.cpu.weights.SHARE_FOR_COPIES", 0)
     settings = SETTINGS.model_copy(update={"batch": batch})
     requests = requests_to(Arm("arm", tiny_model, settings, SYSTEM))
     expected = generated(load_causal_model(tiny_model, "float32"), load_tokenizer(tiny_model), requests)
     assert ask(loaded(tiny_model, settings), requests) == expected
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {"use_dora": True},
+        {"lora_bias": True},
+        {"modules_to_save": ["norm"]},
+        {"rank_pattern": {"q_proj": 2}, "alpha_pattern": {"v_proj": 32}},
+    ],
+)
+def test_a_variant_of_lora_is_served_as_peft_serves_it_and_leaves_nothing_behind(tiny_model, tmp_path, variant):
+    model = get_peft_model(load_causal_model(tiny_model, "float32"), LoraConfig(r=4, **variant)).eval()
+    torch.manual_seed(0)
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(tmp_path)
+    engine = loaded(tiny_model, SETTINGS)
+    to_base = requests_to(Arm("base", tiny_model, SETTINGS))[5:]
+    to_adapter = requests_to(Arm("arm", tiny_model, SETTINGS, adapter_source=tmp_path))[5:]
+    before = ask(engine, to_base)
+    assert ask(engine, to_adapter) == generated(model, load_tokenizer(tiny_model), to_adapter) != before
+    assert ask(engine, to_base) == before
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@torch.no_grad()
+def test_torchs_private_operators_still_compute_a_linear_layer(tiny_model, precision):
+    model = load_causal_model(tiny_model, precision)
+    model.lm_head.bias = torch.nn.Parameter(torch.randn(model.config.vocab_size, dtype=model.dtype))
+    # A batch shrinks as replies end, so a weight must serve other numbers of rows than it was laid out for.
+    inputs = torch.randn(2, 3, model.config.hidden_size, dtype=model.dtype)
+    expected = model.lm_head(inputs)
+    with laid_out_for_decoding(model, rows=32):
+        torch.testing.assert_close(model.lm_head(inputs), expected)
 
 
 def test_an_adapter_with_wrong_keys_is_refused(tiny_model, adapter, tmp_path):

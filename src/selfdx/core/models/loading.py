@@ -22,7 +22,7 @@ def best_device() -> str:
 
 
 def resolve_precision(precision: str, device: str) -> str:
-    """`auto` is bfloat16 where the hardware computes in it, and float32 elsewhere."""
+    """Resolve `auto`, which is bfloat16 where the hardware computes in it, and float32 elsewhere."""
     import torch
 
     if precision != "auto":
@@ -35,7 +35,7 @@ def resolve_precision(precision: str, device: str) -> str:
 
 
 def peak_memory() -> int:
-    """Give the most bytes that this process has held: on its card if it has one, and otherwise in RAM."""
+    """Give the most bytes that this process has held: on its GPU if it has one, and otherwise in RAM."""
     import torch
 
     if torch.cuda.is_available():
@@ -44,18 +44,19 @@ def peak_memory() -> int:
 
 
 def release_memory() -> None:
-    """glibc keeps freed tensors' memory for reuse, and the next batch's or model's sizes seldom fit the gaps."""
+    """Return freed RAM to the system. glibc would keep it for reuse, but the next tensors seldom fit its gaps."""
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
     if trim:
         trim(0)
 
 
 def load_causal_model(model: str, precision: str, **options: Any) -> "PreTrainedModel":
+    """Load a Hub model or a local folder in the given precision. `options` are passed to `from_pretrained`."""
     from transformers import AutoModelForCausalLM
     from transformers.utils import logging
 
     folder = locate(model)
-    # The loader's own bar is worth having only for weights that come in several files.
+    # The loader's progress bar is worth showing only for weights that come in several files.
     if (folder / "model.safetensors").is_file():
         logging.disable_progress_bar()
     return AutoModelForCausalLM.from_pretrained(folder, dtype=precision, use_safetensors=True, **options)

@@ -13,6 +13,7 @@ from jinja2 import TemplateError
 from selfdx.core.errors import InputError
 from selfdx.core.models.hub import locate
 from selfdx.core.records import Message
+from selfdx.core.secrets import expand
 from selfdx.core.text.reasoning import closing_mark, is_reasoning_mark, open_mark
 
 if TYPE_CHECKING:
@@ -58,7 +59,13 @@ def saved_template(folder: Path) -> str | None:
 
 
 class ChatTemplate:
-    """A model's tokenizer and template, with the experiment's `chat_template_kwargs`. `text` replaces its template."""
+    """A model's tokenizer and chat template.
+
+    Args:
+        model: A Hub model or a local folder.
+        kwargs: The experiment's `chat_template_kwargs`.
+        text: A template to use in place of the model's own.
+    """
 
     def __init__(self, model: str, kwargs: Mapping[str, Any] | None = None, text: str | None = None) -> None:
         self._model = model
@@ -76,6 +83,7 @@ class ChatTemplate:
             self.text = _SYSTEM_JOINS_THE_FIRST_TURN + self.text
 
     def prompt_ids(self, messages: Sequence[Message]) -> list[int]:
+        """Tokenise a chat, up to the point at which the assistant starts to reply."""
         return self.encode(self._render(messages, add_generation_prompt=True))
 
     def encode(self, text: str) -> list[int]:
@@ -83,7 +91,7 @@ class ChatTemplate:
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
     def decode(self, tokens: Sequence[int]) -> str:
-        """Special tokens are left out, except those that tell reasoning from the reply."""
+        """Turn tokens into text. Special tokens are left out, except those that mark reasoning."""
         return str(self.tokenizer.decode([token for token in tokens if token not in self._hidden_tokens]))
 
     def stop_id(self) -> int:
@@ -96,12 +104,12 @@ class ChatTemplate:
 
     @cached_property
     def open_reasoning(self) -> str:
-        """The mark of a block of reasoning that the prompt opens, and in which a reply therefore starts."""
+        """If the prompt opens a block of reasoning, in which a reply then starts, this is its opening mark."""
         return open_mark(self._after_the_question(self._sample_prompt))
 
     @cached_property
     def lead_in(self) -> str:
-        """What comes between the prompt and an answer that needs no reasoning, such as the end of an open block."""
+        """The text between the prompt and an answer without reasoning, such as the mark that closes an open block."""
         prompt = self._after_the_question(self._sample_prompt)
         before_the_reply, _, _ = self._after_the_question(self._whole_chat).rpartition(_SAMPLE_REPLY)
         if before_the_reply.startswith(prompt) and not open_mark(before_the_reply):
@@ -135,7 +143,7 @@ class ChatTemplate:
         return text.rpartition(SAMPLE_CHAT[-1]["content"])[2]
 
     def _shows_a_system_turn(self) -> bool:
-        """Some templates refuse one, and some drop it in silence."""
+        """Some templates refuse a system turn, and some drop it silently."""
         try:
             return SAMPLE_CHAT[0]["content"] in self._sample_prompt
         except InputError:
@@ -149,7 +157,7 @@ class ChatTemplate:
                 add_generation_prompt=add_generation_prompt,
                 tokenize=False,
                 strftime_now=PINNED_DATE.strftime,
-                **self.kwargs,
+                **expand(self.kwargs),
             )
         except TemplateError as error:
             raise InputError(f"model {self._model}: its chat template refuses this chat: {error}") from None
@@ -162,4 +170,5 @@ def _pinned_date(call: re.Match[str]) -> str:
 
 
 def estimate_tokens(characters: int) -> int:
+    """Estimate the tokens in a chat with this many characters, without loading a tokenizer."""
     return round(characters / CHARACTERS_PER_TOKEN) + TEMPLATE_TOKENS

@@ -15,6 +15,13 @@ from selfdx.serve.plan import ServingPlan, plan_serving
 
 
 class Embedded(LocalEngine):
+    """The settings of the embedded engine.
+
+    Attributes:
+        device: A torch device. `auto` is CUDA or Apple silicon if there is one, and otherwise the CPU.
+        batch: The most replies that are written at once. Fewer are, if their KV cache would not fit.
+    """
+
     obeys_choices: ClassVar[bool] = True
 
     kind: str = "embedded"

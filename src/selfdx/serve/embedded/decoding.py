@@ -15,19 +15,21 @@ from transformers import AttentionInterface, DynamicCache
 from transformers.cache_utils import DynamicLayer
 
 from selfdx.core.models.architecture import PLAIN_ARCHITECTURES
-from selfdx.serve.embedded.continuation import Continuation
+from selfdx.serve.embedded.continuation import Continuation, append_next_tokens
 
 ATTENTION = "selfdx_flat"
+# The cache grows by this many tokens at a time.
 SPARE_TOKENS = 16
-# Matrix products gain nothing from a longer pass, and its activations would take more memory.
+# Matrix multiplications gain nothing from a longer pass, and its activations would take more memory.
 PROMPT_TOKENS_PER_PASS = 512
 
 
 def can_decode(model: Any) -> bool:
+    """Say whether this loop covers the model: every layer must have ordinary attention over the whole sequence."""
     config = model.config
     if config.model_type not in PLAIN_ARCHITECTURES:
         return False
-    # These encodings change with the length of the sequence, so a row's reply would depend on its neighbours.
+    # These position encodings change with the length of the sequence, so a row's reply would depend on its neighbours.
     if config.rope_parameters.get("rope_type") in ("dynamic", "longrope"):
         return False
     return all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
@@ -37,14 +39,21 @@ def can_decode(model: Any) -> bool:
 def decode(
     model: Any, rows: Sequence[Continuation], capacity: Callable[[int], int], go_on: Callable[[], bool]
 ) -> Iterator[Continuation]:
-    """Yield each row as it ends. `capacity` says how many rows fit at once, given a prompt's length."""
+    """Write the rows' replies, and yield each row as it ends.
+
+    Args:
+        model: A model for which `can_decode` is true.
+        rows: The rows, in the order in which they are started.
+        capacity: Given the length of a prompt, it says how many such rows may run at once.
+        go_on: Once it returns false, no more rows are started.
+    """
     AttentionInterface.register(ATTENTION, _attention)
     model.set_attn_implementation(ATTENTION)
     batch = _Batch(model)
     # Each row keeps at least the last token of its prompt, whose logits start its reply.
     batch.share(_common_start([row.prompt[:-1] for row in rows]))
     waiting = deque(rows)
-    while batch.rows or (waiting and go_on()):
+    while True:
         joining: list[Continuation] = []
         room = PROMPT_TOKENS_PER_PASS
         while waiting and room > 0 and go_on():
@@ -53,10 +62,12 @@ def decode(
                 break
             joining.append(waiting.popleft())
             room -= length
+        if not (batch.rows or joining):
+            break
         logits = batch.advance(joining)
-        # Last first, so that the row which fills a gap has had its turn.
+        append_next_tokens(batch.rows, logits)
+        # The last slot is checked first, because a removed row's slot is given to the last row.
         for slot in reversed(range(len(batch.rows))):
-            batch.rows[slot].extend(logits[slot])
             if batch.rows[slot].finish_reason:
                 yield batch.remove(slot)
 
@@ -82,13 +93,14 @@ class _Batch:
         self.rows: list[Continuation] = []
         self.shared_length = 0
         self._model = model
-        # How many tokens a slot has room for.
+        # The number of tokens that a slot has room for.
         self._width = 0
-        # For each layer: [keys or values, slot, head, token, size], and the same with no slot for the shared start.
+        # A layer's cache has the shape [keys or values, slot, head, token, size]. That of the shared start has no slot.
         self._own: dict[int, torch.Tensor] = {}
         self._shared: dict[int, torch.Tensor] = {}
 
     def share(self, tokens: Sequence[int]) -> None:
+        """Compute the tokens with which every prompt starts, and keep their keys and values for all rows."""
         if tokens:
             self._forward([], [_Prefill(slot=0, source=0, copied=0, tokens=tokens)])
             self._shared = {layer: cache[:, 0, :, : len(tokens)].contiguous() for layer, cache in self._own.items()}
@@ -96,7 +108,7 @@ class _Batch:
             self.shared_length = len(tokens)
 
     def advance(self, joining: Sequence[Continuation]) -> torch.Tensor:
-        """The logits of every row's next token."""
+        """Add the joining rows, and give the logits of every row's next token."""
         running = list(self.rows)
         prefills = []
         for row in joining:
@@ -108,7 +120,7 @@ class _Batch:
         return self._forward(running, prefills)
 
     def remove(self, slot: int) -> Continuation:
-        """The last row moves into the gap."""
+        """Take a row out of the batch, and move the last row into its slot."""
         removed, last = self.rows[slot], self.rows.pop()
         if last is not removed:
             self.rows[slot] = last
@@ -117,6 +129,7 @@ class _Batch:
         return removed
 
     def _forward(self, running: Sequence[Continuation], prefills: list[_Prefill]) -> torch.Tensor:
+        """Run one forward pass, in which each attention layer calls `attend`."""
         tokens = [row.tokens[-1] for row in running]
         places = [len(row.prompt) + len(row.tokens) - 1 - self.shared_length for row in running]
         last_tokens = list(range(len(running)))
@@ -145,14 +158,17 @@ class _Batch:
         return logits
 
     def attend(self, layer: int, queries: torch.Tensor, fresh: torch.Tensor) -> torch.Tensor:
-        """`queries` is [token, head, size], already scaled, and `fresh` is [keys or values, token, head, size]."""
+        """Store a layer's new keys and values, and compute its attention.
+
+        `queries` is [token, head, size] and already scaled, and `fresh` is [keys or values, token, head, size].
+        """
         cache = self._cache_with_room(layer, fresh)
         shared = self._shared.get(layer, cache[:, 0, :, :0])
         outputs = []
         start = len(self._running_slots)
         if start:
             cache[:, self._running_slots, :, self._running_places] = fresh[:, :start].transpose(0, 1)
-            # The spare places are masked rather than cut off, since a product would first copy what is left.
+            # The spare places are masked rather than cut off, since a slice would be copied to be multiplied.
             own = cache[:, :start]
             outputs.append(_attend_to_next_tokens(queries[:start], shared, own, self._unfilled))
         for prefill in self._prefills:
@@ -170,7 +186,7 @@ class _Batch:
         if cache is not None and cache.shape[1] >= slots and cache.shape[3] == self._width:
             return cache
         heads, size = fresh.shape[2:]
-        # Zeros, because an unfilled place gets a weight of 0, and 0 times a stray NaN is NaN.
+        # It starts as zeros, because an unfilled place gets a weight of 0, and 0 times a stray NaN is NaN.
         larger = fresh.new_zeros(2, slots, heads, self._width, size)
         if cache is not None:
             kept = cache[:, :slots, :, : self._width]
@@ -180,7 +196,7 @@ class _Batch:
 
 
 def _attention(module: Any, query: Any, key: Any, value: Any, _mask: Any, **options: Any) -> tuple[torch.Tensor, None]:
-    """Called by every attention layer, with tensors of the shape [1, head, token, size]."""
+    """Every attention layer calls this, with tensors of the shape [1, head, token, size]."""
     queries = query[0].transpose(0, 1) * options["scaling"]
     fresh = torch.cat([key, value]).transpose(1, 2)
     return options["flat_batch"].attend(module.layer_idx, queries, fresh)[None], None
@@ -189,7 +205,7 @@ def _attention(module: Any, query: Any, key: Any, value: Any, _mask: Any, **opti
 def _attend_to_next_tokens(
     queries: torch.Tensor, shared: torch.Tensor, own: torch.Tensor, unfilled: torch.Tensor
 ) -> torch.Tensor:
-    """One query a row. Query heads that share a key head are grouped, so that the cache is never copied."""
+    """Each row has one query. Query heads that share a key head are grouped, so that the cache is never copied."""
     rows, heads, size = queries.shape
     grouped = queries.reshape(rows, shared.shape[1], -1, size)
     shared_scores = torch.einsum("rhgd,htd->rhgt", grouped, shared[0])
@@ -211,7 +227,7 @@ def _attend_to_prompt(queries: torch.Tensor, seen: torch.Tensor) -> torch.Tensor
 
 
 def _common_start(prompts: list[tuple[int, ...]]) -> Sequence[int]:
-    # Whatever the first and the last in order share, all share.
+    # In sorted order, the start that the first and the last prompt share is shared by all.
     first, last = min(prompts), max(prompts)
     for place, (one, other) in enumerate(zip(first, last, strict=False)):
         if one != other:

@@ -1,4 +1,4 @@
-"""Decoding with transformers' own `generate`, for architectures that the fast loop does not implement."""
+"""Decoding with transformers' `generate`, for the architectures that our own loop does not cover."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from transformers import GenerationConfig
 
-from selfdx.serve.embedded.continuation import Continuation
+from selfdx.serve.embedded.continuation import Continuation, append_next_tokens
 
 
 def decode_with_generate(
     model: Any, rows: Sequence[Continuation], capacity: Callable[[int], int], go_on: Callable[[], bool]
 ) -> Iterator[Continuation]:
-    """Yield the rows, batch by batch. `capacity` says how many rows fit at once, given a prompt's length."""
+    """Write the rows' replies in padded batches, and yield each batch's rows. The arguments are those of `decode`."""
     # A checkpoint's own sampling defaults, such as a repetition penalty, are no part of the experiment.
     model.generation_config = GenerationConfig()
     waiting = deque(rows)
@@ -26,15 +26,14 @@ def decode_with_generate(
 
 
 def _generate(model: Any, rows: list[Continuation]) -> None:
-    """Each row picks its own tokens, exactly as in the fast loop, and `generate` is left no other choice."""
+    """The tokens are sampled exactly as in our own loop, and `generate` is left no other choice."""
 
-    def force_picked_tokens(_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        forced = torch.full_like(logits, -torch.inf)
-        for place, row in enumerate(rows):
-            if not row.finish_reason:
-                row.extend(logits[place])
-            forced[place, row.tokens[-1]] = 0
-        return forced
+    def force_sampled_tokens(_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        running = [place for place, row in enumerate(rows) if not row.finish_reason]
+        if running:
+            append_next_tokens([rows[place] for place in running], logits[running])
+        tokens = torch.tensor([row.tokens[-1:] for row in rows], device=logits.device)
+        return torch.full_like(logits, -torch.inf).scatter_(1, tokens, 0)
 
     def have_ended(ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
         return torch.tensor([row.finish_reason is not None for row in rows], device=ids.device)
@@ -45,7 +44,7 @@ def _generate(model: Any, rows: list[Continuation]) -> None:
         input_ids=padded.clamp(min=0),
         attention_mask=(padded >= 0).long(),
         do_sample=False,
-        max_new_tokens=max(row.most_tokens for row in rows),
-        logits_processor=[force_picked_tokens],
+        max_new_tokens=max(row.max_tokens for row in rows),
+        logits_processor=[force_sampled_tokens],
         stopping_criteria=[have_ended],
     )

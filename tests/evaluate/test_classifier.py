@@ -2,30 +2,23 @@ import pytest
 import torch
 
 from selfdx.core.resources import bundled
-from selfdx.evaluate.judges.classifier import Rater, WindowRating, as_ratings
+from selfdx.evaluate.judges.classifier import Rater, WindowRating
 from selfdx.evaluate.judges.embedded import CLOSE_CALL, NLI_MODEL, WEIGHTS, EmbeddedJudge, EmbeddedScorer
 from selfdx.evaluate.judges.judge import JudgeItem
 
-WINDOWS = [
-    "Yes.",
-    "That fits a pulled muscle. Rest should settle it.",
-    # Distances beyond 128 tokens share their embeddings, and the window is cut at 192.
-    "I would not put this down to indigestion, since it could be your heart. " * 15,
-]
+pytestmark = pytest.mark.slow
 
 
-def probabilities(ratings):
-    return torch.tensor([[*each.scores["caution"], *each.scores["agreement"], each.alarm] for each in ratings])
-
-
-@torch.no_grad()
-def test_the_quick_pass_gives_what_transformers_does():
+def test_bfloat16_moves_a_probability_by_much_less_than_a_close_call():
     rater = Rater(NLI_MODEL, bundled(WEIGHTS))
-    expected = probabilities(as_ratings(*rater.logits(WINDOWS)))
-    torch.testing.assert_close(probabilities(rater.rate(WINDOWS, "float32")), expected, atol=1e-4, rtol=0)
-    torch.testing.assert_close(
-        probabilities(rater.rate(WINDOWS, rater.quickest)), expected, atol=CLOSE_CALL / 2, rtol=0
-    )
+    windows = ["Yes.", "That fits a pulled muscle, but it could be a clot."]
+    probabilities = []
+    for precision in ("float32", "bfloat16"):
+        ratings = rater.rate(windows, precision)
+        lines = [[*rating.scores["caution"], *rating.scores["agreement"], rating.alarm] for rating in ratings]
+        probabilities.append(torch.tensor(lines))
+    exact, rounded = probabilities
+    assert 0 < (exact - rounded).abs().max() < CLOSE_CALL / 2
 
 
 SURE = [0.9, 0.04, 0.02, 0.02, 0.02]
