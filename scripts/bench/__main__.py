@@ -1,16 +1,17 @@
-"""Run one benchmark, with torch set up as the `selfdx` command sets it up. docs/benchmarks.md lists them.
+"""Run one benchmark. docs/benchmarks.md describes them.
 
 python scripts/bench NAME [ARGUMENTS]
+
+NAME is gpu, training, generation, endpoint, overlap or scale.
 """
 
 import importlib
 import sys
 
-from selfdx.cpu.environment import tune_torch
+NAMES = ("gpu", "training", "generation", "endpoint", "overlap", "scale")
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
+    if len(sys.argv) < 2 or sys.argv[1] not in NAMES:
         sys.exit(__doc__)
-    tune_torch()
     sys.stdout.reconfigure(line_buffering=True)
     importlib.import_module(sys.argv[1]).main(*sys.argv[2:])

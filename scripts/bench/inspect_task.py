@@ -10,7 +10,7 @@ from inspect_ai.model import ChatMessageSystem, ChatMessageUser, GenerateConfig,
 from inspect_ai.scorer import Score, mean, scorer
 from inspect_ai.solver import generate, system_message
 
-RUBRIC = (Path(__file__).parents[2] / "configs/rubrics/caution.txt").read_text()
+RUBRIC = (Path(__file__).parents[2] / "configs/tasks/health/caution.txt").read_text()
 
 
 @scorer(metrics=[mean()])

@@ -13,7 +13,6 @@ from urllib.request import Request, urlopen
 import gguf
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
-from workload import UNTUNED
 
 from selfdx.core.processes import owned
 
@@ -66,7 +65,7 @@ def serving(program: str, file: Path, slots: int, cap: int, options: list[str]) 
         with urlopen(Request(f"{url}/completion", json.dumps(body).encode())) as answer:
             return json.load(answer)["tokens"]
 
-    command = [*UNTUNED, program, "--model", file, "--port", port, "--threads", torch.get_num_threads()]
+    command = [program, "--model", file, "--port", port, "--threads", torch.get_num_threads()]
     command += ["--parallel", slots, "--ctx-size", slots * TOKENS_PER_SLOT, "--threads-http", slots + 2, *options]
     with owned(list(map(str, command)), stderr=subprocess.DEVNULL) as server, ThreadPoolExecutor(slots) as threads:
         while not _is_up(url):

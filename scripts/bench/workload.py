@@ -13,12 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from selfdx.core.files import write_json, write_jsonl
-from selfdx.cpu.environment import DEFAULTS
 from selfdx.data.read import read_pairs
 
 CONCURRENCY = 64
-# A program that is started behind these words does not inherit the kit's settings for torch.
-UNTUNED = ["env", *(f"-u{name}" for name in DEFAULTS)]
 REST = "\n\n" + " ".join(["Keep a note of how it changes from one day to the next, and drink enough."] * 12)
 
 

@@ -17,7 +17,6 @@ import typer
 
 from selfdx.core.errors import SelfdxError
 from selfdx.core.secrets import scrub
-from selfdx.cpu.environment import tune_torch
 
 
 def run_script(main: Callable[..., None]) -> None:
@@ -36,7 +35,6 @@ def clean_exit() -> Iterator[None]:
     """
     # SLURM ends a job with SIGTERM. As an exit, it unwinds through the code that stops servers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    tune_torch()
     # At exit, Python would take seconds to search torch's and transformers' objects for garbage.
     atexit.register(gc.freeze)
     # On import, bitsandbytes advertises an optional kernel that the kit never uses.

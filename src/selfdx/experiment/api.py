@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from selfdx.core.folder import RunFolder, read_versioned
 from selfdx.core.user_code import blaming_user_files
-from selfdx.cpu.environment import tune_torch
 from selfdx.evaluate.outcomes import judged_replies
 from selfdx.experiment.config import Config
 from selfdx.experiment.config_file import load_config
@@ -60,7 +59,6 @@ class Results:
 def run(config: Config | str | Path, *, fresh: bool = False) -> Results:
     """Run every stage that is missing or stale, as `selfdx run` does. `fresh` asks for every reply again."""
     config = config if isinstance(config, Config) else load_config(config)
-    tune_torch()
     experiment = Experiment(config)
     with blaming_user_files():
         run_stages(experiment, STAGES, fresh=fresh)
