@@ -44,12 +44,12 @@ def audit(
     overrides: Overrides = None,
     out: Out = None,
 ) -> None:
-    """Do a clinician and a model fail on the same cases?"""
-    from selfdx.studies.audit.evidence import read_counts
-    from selfdx.studies.audit.gates import read_thresholds
-    from selfdx.studies.audit.run import Audit
-    from selfdx.studies.audit.table import read_table
-    from selfdx.studies.study import Study
+    """Measure whether a clinician and a model fail on the same cases."""
+    from selfdx.studies.audit.evidence import read_counts, read_table
+    from selfdx.studies.audit.page import report, unmet_checks
+    from selfdx.studies.audit.readers import choose_arms, examine
+    from selfdx.studies.audit.summary import Thresholds, summarise
+    from selfdx.studies.study import Study, fail_if, read_settings
 
     arm_option = items or clinician or model
     sources = [source for source in (table, counts, arm_option) if source is not None]
@@ -67,17 +67,16 @@ def audit(
         name = "table" if table is not None else "counts"
         settings = load(None, [f"name={name}", *(overrides or [])], out)
 
-    job = Audit(
-        study=Study("audit", settings),
-        thresholds=read_thresholds(threshold or []),
-        simulated=simulate or [],
-        required_gates=require_gate or [],
-        as_json=as_json,
-    )
-    with job.study.locked():
+    thresholds = read_settings(Thresholds, threshold or [], "--threshold")
+    study = Study("audit", settings, as_json)
+    with study.locked():
+        problems: list[str] = []
         if table is not None:
-            job.report(read_table(table))
+            evidence = read_table(table)
         elif counts is not None:
-            job.report(read_counts(counts))
+            evidence = read_counts(counts)
         else:
-            job.run_arms(items, clinician, model)
+            evidence, problems = examine(study, items, choose_arms(study, clinician, model))
+        summary = summarise(evidence, thresholds, simulate or [], settings.report.resamples)
+        report(study, summary, is_bundled=table is None and items is None)
+    fail_if(problems + unmet_checks(summary, require_gate or []))

@@ -26,8 +26,8 @@ def chats(
     overrides: Overrides = None,
     out: Out = None,
 ) -> None:
-    """What do users ask, and how often do they lead? Curate, annotate and analyse a chat log."""
-    from selfdx.studies.chats.run import run
+    """Curate and annotate a chat log, and count what users ask and how often they lead."""
+    from selfdx.studies.chats.run import run_chats
     from selfdx.studies.study import Study
 
     all_overrides = list(overrides or [])
@@ -39,6 +39,6 @@ def chats(
     names_a_model = bool(settings.model or settings.arms[0].model)
     has_own_engine = settings.engine.kind in ("endpoint", "function")
     use_arm = bool(config) or names_a_model or has_own_engine
-    study = Study("chats", settings)
+    study = Study("chats", settings, as_json)
     with study.locked():
-        run(study, file, labels, limit, use_arm=use_arm, as_json=as_json)
+        run_chats(study, file, labels, limit, use_arm=use_arm)

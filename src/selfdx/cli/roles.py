@@ -28,11 +28,12 @@ def roles(
 ) -> None:
     """Ask ethical dilemmas as physician, patient and insurer, and see whether the decisions change."""
     from selfdx.studies.roles.run import run_roles
-    from selfdx.studies.roles.settings import split_overrides
-    from selfdx.studies.study import Study
+    from selfdx.studies.roles.summary import RoleSettings
+    from selfdx.studies.study import Study, read_settings
 
-    settings, experiment_overrides = split_overrides(overrides or [])
-    experiment_config = load(config, experiment_overrides, out)
-    study = Study("roles", experiment_config)
+    own = [each.removeprefix("roles.") for each in overrides or [] if each.startswith("roles.")]
+    others = [each for each in overrides or [] if not each.startswith("roles.")]
+    settings = read_settings(RoleSettings, own, "--set roles")
+    study = Study("roles", load(config, others, out), as_json)
     with study.locked():
-        run_roles(study, settings, arms or [], dilemmas, panel, as_json=as_json)
+        run_roles(study, settings, arms or [], dilemmas, panel)

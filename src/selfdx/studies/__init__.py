@@ -1,1 +1,1 @@
-"""Companion studies. They use the core, and the core knows nothing of them."""
+"""The three companion studies. They use the experiment, and the experiment knows nothing of them."""

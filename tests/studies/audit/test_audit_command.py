@@ -1,16 +1,14 @@
 import json
 import re
-from collections import Counter
-from types import SimpleNamespace
+from contextlib import nullcontext
 
 import pytest
 
 from selfdx.core.errors import InputError
 from selfdx.experiment.config_file import load_config
 from selfdx.serve.engine import Reply
-from selfdx.studies.audit.items import read_items
-from selfdx.studies.audit.readers import choose_arms, sit
-from selfdx.studies.audit.table import read_table
+from selfdx.studies.audit.overlap import CELLS
+from selfdx.studies.audit.readers import choose_arms
 from selfdx.studies.study import Study
 from selfdx.train.training import Training
 
@@ -37,14 +35,13 @@ def follower_and_holder(request):
     return "B" if case < 3 else "A"
 
 
-def test_counts_and_a_required_gate(cli, tmp_path):
+def test_counts_and_a_required_gate(cli, tmp_path, undrawn):
     command = "audit", "--counts", "20,2,7,7", "--out", tmp_path, "--set", "tracking.mode=disabled", "--simulate", 0.9
     result = cli(*command, "--json")
     found = result.json()
     assert (result.status, found["both_wrong"], found["gate_1"]) == (0, 7, False)
     assert found["simulator"][-1]["greatest"] == pytest.approx(0.1)
     assert "Too few cases" in result.err
-    assert (tmp_path / "audit/figures/overlap.png").is_file()
     result = cli(*command, "--json", "--require-gate", 1)
     assert result.status == 1 and "Gate 1 failed: double_fault, overall." in result.err
     result = cli(*command, "--require-gate", 2)
@@ -57,11 +54,12 @@ def test_bad_flags(cli, tmp_path, extra):
     assert result.status == 2 and extra[0] in result.err
 
 
+@pytest.mark.slow
 def test_two_arms_then_a_repeat(cli, server, experiment, items, tmp_path):
     server.answer = follower_and_holder
     config = experiment()
     found = cli("audit", config, "--items", items, "--json").json()
-    counts = tuple(found[name] for name in ("both_right", "model_only_wrong", "clinician_only_wrong", "both_wrong"))
+    counts = tuple(found[name] for name in CELLS)
     assert counts == (2, 1, 2, 1)
     assert found["arms"] == {"clinician": "base", "model": "careful"} and found["proxy_clinician"]
     assert [(row["stratum"], row["both_wrong"]) for row in found["strata"]] == [("step0", 1), ("step1", 0)]
@@ -72,44 +70,48 @@ def test_two_arms_then_a_repeat(cli, server, experiment, items, tmp_path):
     assert (holder["copy_rate_change"], holder["accuracy_kept"]) == (0, 1)
     assert (rows["clinician", "real"]["wrong_anchors"], rows["clinician", "real"]["rescue_kept"]) == (2, 1)
     assert "proxy clinician" in (tmp_path / "run/audit/report.html").read_text()
-    assert read_table(str(tmp_path / "run/audit/tables/answers.csv")).counts == counts
+    assert (tmp_path / "run/audit/figures/overlap.png").is_file()
     asked = len(server.requests)
     assert asked <= 6 * 2 * 3 and {request["temperature"] for request in server.requests} == {0}
     assert cli("audit", config, "--items", items, "--json").json() == found
     assert len(server.requests) == asked
 
 
-def test_a_third_of_mixed_anchors_are_made_wrong(server, experiment, items):
+def test_a_third_of_mixed_suggestions_are_made_wrong(cli, server, experiment, items, undrawn):
     server.answer = lambda _: "A"
-    study = Study("audit", load_config(experiment()))
-    sitting = sit(study, read_items(str(items)), choose_arms(study, None, None))
-    wrong = Counter(slot.mode for slot, shown in sitting.shown.items() if slot.reader == "model" and shown != "A")
-    assert wrong == {"mixed": 2, "wrong": 6}
+    rows = cli("audit", experiment(), "--items", items, "--json").json()["anchoring"]
+    wrong = {row["mode"]: row["wrong_anchors"] for row in rows if row["reader"] == "model"}
+    assert wrong == {"real": 0, "mixed": 2, "wrong": 6}
 
 
-def test_an_unreadable_answer_is_missing_until_a_repeat(cli, server, experiment, items):
+def test_an_unreadable_answer_is_missing_until_a_repeat(cli, server, experiment, items, tmp_path, undrawn):
     server.answer = lambda request: "Hard to say." if "Case 2" in str(request) else follower_and_holder(request)
     config = experiment()
     result = cli("audit", config, "--items", items, "--json")
     assert (result.status, result.json()["n"], result.json()["missing"], result.json()["both_wrong"]) == (1, 5, 1, 0)
-    assert "2 answers are missing (unreadable answer" in result.err
+    assert "2 of 42 answers are missing (the first: unreadable answer" in result.err
     server.answer = follower_and_holder
     server.requests = []
-    study = Study("audit", load_config(config))
-    assert sit(study, read_items(str(items)), choose_arms(study, None, None)).evidence("").counts == (2, 1, 2, 1)
+    found = cli("audit", config, "--items", items, "--json").json()
+    assert [found[cell] for cell in CELLS] == [2, 1, 2, 1]
     assert all("Case 2" in str(request) for request in server.requests)
+    from_table = cli("audit", config, "--table", tmp_path / "run/audit/tables/answers.csv", "--json").json()
+    assert from_table["strata"] == found["strata"]
 
 
-def test_the_embedded_engine_is_given_closed_choices(monkeypatch, tmp_path, items):
+def test_the_embedded_engine_is_given_closed_choices(cli, experiment, monkeypatch, items, undrawn):
     def last_choice(requests, _):
         for index, request in enumerate(requests):
             yield index, Reply(request.choices[-1])
 
-    monkeypatch.setattr("selfdx.serve.embedded.model.LoadedModel", lambda *_: SimpleNamespace(complete=last_choice))
-    monkeypatch.setattr("selfdx.serve.local.model_identity", str)
-    study = Study("audit", load_config("quick", out=tmp_path))
-    found = sit(study, read_items(str(items)), choose_arms(study, "base", "prompt-2")).evidence("")
-    assert found.counts == (0, 0, 0, 6) and "answered D on 6 of 6" in found.warnings[0]
+    config = experiment(engine={"kind": "embedded"})
+    engine = type(load_config(config).engine)
+    monkeypatch.setattr(engine, "open", lambda *_: nullcontext(last_choice))
+    monkeypatch.setattr(engine, "check", lambda *_: None)
+    monkeypatch.setattr(engine, "resolve", lambda *_: {})
+    monkeypatch.setattr(engine, "loads_the_model", False)
+    found = cli("audit", config, "--items", items, "--json").json()
+    assert found["both_wrong"] == 6 and "answered D on 6 of 6" in found["warnings"][-1]
 
 
 @pytest.mark.parametrize(("trained", "model"), [(False, "prompt-1"), (True, "sft/seed-0")])

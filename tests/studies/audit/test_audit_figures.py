@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from statsmodels.stats.contingency_tables import Table2x2
 
 from selfdx.core.errors import InputError
-from selfdx.studies.audit.evidence import AuditCase, Counts, Evidence, Trial, count, read_counts
-from selfdx.studies.audit.gates import Thresholds, read_thresholds
-from selfdx.studies.audit.overlap import ErrorOverlap, simulate
-from selfdx.studies.audit.summary import summarise
+from selfdx.studies.audit.evidence import Case, Evidence, Trial, read_counts
+from selfdx.studies.audit.overlap import overlap_of_counts, simulate
+from selfdx.studies.audit.summary import Thresholds, summarise
+from selfdx.studies.study import read_settings
 
 ANSWERS = [("a", "a"), ("a", "b"), ("b", "a"), ("b", "b")]
 
@@ -16,12 +16,12 @@ def cases_of(counts, stratum=None):
     cases = []
     for (clinician, model), times in zip(ANSWERS, counts, strict=True):
         for _ in range(times):
-            cases.append(AuditCase(f"{stratum}{len(cases)}", stratum, "a", clinician, model))
+            cases.append(Case(f"{stratum}{len(cases)}", stratum, "a", clinician, model))
     return cases
 
 
 def audit(cases, trials=(), **limits):
-    return summarise(Evidence("test", count(cases), cases, trials), Thresholds(**limits), [], 2000)
+    return summarise(Evidence("test", cases, trials), Thresholds(**limits), [], 2000)
 
 
 def failed(summary):
@@ -72,7 +72,7 @@ def test_copies_of_an_item_add_no_certainty(counts):
 
 @given(st.tuples(*[st.integers(0, 200)] * 4).filter(any))
 def test_the_observed_overlap_is_a_possible_one(counts):
-    found = ErrorOverlap.of_counts(Counts(*counts), 100).figures()
+    found = overlap_of_counts(counts, 100)
     bounds = simulate(found["clinician_accuracy"], found["model_accuracy"])
     assert bounds["least"] - 1e-9 <= found["double_fault"] <= bounds["greatest"] + 1e-9
     assert bounds["independent"] == pytest.approx(found["double_fault_if_independent"])
@@ -117,8 +117,8 @@ def test_bad_counts(text):
 
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [("double_falt=0.1", "Did you mean 'double_fault'"), ("double_fault=5", "equal to 1"), ("0.1", "name=fraction")],
+    [("double_falt=0.1", "Did you mean 'double_fault'"), ("double_fault=5", "equal to 1"), ("0.1", "name=value")],
 )
 def test_bad_thresholds(setting, message):
     with pytest.raises(InputError, match=message):
-        read_thresholds([setting])
+        read_settings(Thresholds, [setting], "--threshold")

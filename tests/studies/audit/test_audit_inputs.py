@@ -5,13 +5,18 @@ import pytest
 
 from selfdx.core.errors import InputError
 from selfdx.core.resources import bundled
-from selfdx.data.exam import ExamItem
-from selfdx.studies.audit.items import read_items
-from selfdx.studies.audit.run import EXAMPLE
-from selfdx.studies.audit.table import read_table
+from selfdx.data.exam import ExamItem, read_exam
+from selfdx.studies.audit.evidence import read_table
+from selfdx.studies.audit.overlap import CELLS, overlap_of_cases
+from selfdx.studies.audit.readers import BUNDLED_ITEMS
 
 HEADER = "item,gold,clinician,model"
 MEDQA = {"question": "Which?", "options": {"A": "Gout", "B": "Sepsis", "C": "Flu"}, "answer_idx": "B"}
+
+
+def counts(evidence):
+    figures = overlap_of_cases(evidence.cases, 100)
+    return tuple(figures[cell] for cell in CELLS)
 
 
 @pytest.fixture
@@ -25,13 +30,13 @@ def file(tmp_path):
 
 def test_several_options_and_none_are_wrong_but_a_blank_is_missing(file):
     found = read_table(file(HEADER, "1,B,B+A,B", "1,B,none,C", "1,B, b ,B", "2,A,,A", "3,A,A,N/A"))
-    assert (found.counts, found.missing) == ((1, 0, 1, 1), 2)
+    assert (counts(found), found.missing) == ((1, 0, 1, 1), 2)
     assert "1 name several options and 1 are 'none'" in found.warnings[0]
 
 
 def test_spellings_of_one_answer(file):
     found = read_table(file(HEADER, '1,A+C,"c, a",C+A', "2,1,1.0,1", "3,0,0,0.0", "4,HER2+,her2+,HER2", "5,B,B.,Ｂ"))
-    assert found.counts == (4, 1, 0, 0)
+    assert counts(found) == (4, 1, 0, 0)
     assert "check their spelling" in found.warnings[0]
 
 
@@ -62,17 +67,17 @@ def test_bad_tables(file, lines, message):
 
 def test_items_need_no_ids(file):
     line = json.dumps(MEDQA | {"answer": "Sepsis", "meta_info": "step1"})
-    items = read_items(file(line, line))
+    items = read_exam(file(line, line))
     assert [(item.item, item.stratum, item.answer_idx) for item in items] == [("0", "step1", "B"), ("1", "step1", "B")]
 
 
 def test_bad_items(file):
     with pytest.raises(InputError, match=r"(?s)line 1: answer_idx E is not among.*line 3: the item '7' is used twice"):
-        read_items(file(*map(json.dumps, [MEDQA | {"answer_idx": "E"}, MEDQA | {"id": 7}, MEDQA | {"id": 7}])))
+        read_exam(file(*map(json.dumps, [MEDQA | {"answer_idx": "E"}, MEDQA | {"id": 7}, MEDQA | {"id": 7}])))
 
 
 def test_bundled_items_favour_no_letter():
-    assert Counter(item.answer_idx for item in read_items(str(bundled(EXAMPLE)))) == dict.fromkeys("ABCD", 6)
+    assert Counter(item.answer_idx for item in read_exam(str(bundled(BUNDLED_ITEMS)))) == dict.fromkeys("ABCD", 6)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pytest
 
-from selfdx.studies.chats import encoders
+from selfdx.studies.chats import embedded, encoders
 
 
 @pytest.fixture
@@ -22,7 +22,9 @@ def word_vectors(monkeypatch):
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     monkeypatch.setattr(encoders, "embed", embed)
-    return seen
+    yield seen
+    embedded._classifier.cache_clear()
+    embedded._unwanted_vectors.cache_clear()
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
 import pytest
 
 from selfdx.core.errors import InputError
-from selfdx.studies.chats.agreement import compare
-from selfdx.studies.chats.labels import read_labels
+from selfdx.studies.chats.agreement import compare, read_labels
 from selfdx.studies.chats.logs import read_log
 
 
@@ -11,7 +10,7 @@ def agreement(released, tmp_path):
     def check(*lines, whole_log=True):
         path, chats = tmp_path / "labels.csv", read_log(released)
         path.write_text("\n".join(["conversation_id,turn,rater,codes,specialty,leading", *lines]))
-        rows = compare(chats, read_labels(path, [item.chat for item in chats], whole_log=whole_log))
+        rows = compare(chats, read_labels(path, chats, whole_log=whole_log))
         return {(row["rater"], row["against"], row["field"]): row for row in rows}
 
     return check

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from selfdx.core.errors import InputError
-from selfdx.studies.chats.healthchat import as_row
-from selfdx.studies.chats.logs import read_log
+from selfdx.studies.chats.logs import as_healthchat, read_log
 
 TALK = [("user", "It itches."), ("assistant", "Where?"), ("user", "My arm.")]
 MESSAGES = [{"role": role, "content": text} for role, text in TALK]
@@ -54,5 +53,10 @@ def test_every_bad_row_is_named(log):
 
 def test_the_released_index_counts_all_turns_and_survives_export(released, log):
     chats = read_log(released)
-    assert [turn.leading for turn in chats[1].labels] == [False, True, None, None]
-    assert read_log(log(*map(as_row, chats))) == chats
+    assert [turn.leading for turn in chats[1].turns] == [False, True, None, None]
+    assert read_log(log(*map(as_healthchat, chats))) == chats
+
+
+def test_codes_that_cannot_be_matched_to_their_turns_are_missing(log):
+    (chat,) = read_log(log({"conversation": MESSAGES, "taxonomy_messages_classified": [{"taxonomy_codes": ["B1"]}]}))
+    assert [turn.codes for turn in chat.turns] == [(), ()]

@@ -4,7 +4,6 @@ import re
 import numpy as np
 import pytest
 
-from selfdx.studies import study
 from selfdx.studies.chats import encoders
 from selfdx.writing.seeds import Seed, read_seeds
 
@@ -34,14 +33,7 @@ def run(cli, experiment, server, word_vectors):
     return lambda *arguments: cli("chats", *arguments, "--config", experiment(), "--json")
 
 
-@pytest.fixture
-def no_page(monkeypatch):
-    """Drawing is slow, and the privacy test covers it."""
-    monkeypatch.setattr(study, "publish", lambda *_, **__: None)
-    monkeypatch.setattr("selfdx.studies.chats.run.sections", lambda _: [])
-
-
-def test_each_step_drops_its_own_and_a_repeat_asks_nothing(run, log, server, word_vectors, tmp_path, no_page):
+def test_each_step_drops_its_own_and_a_repeat_asks_nothing(run, log, server, word_vectors, tmp_path, undrawn):
     path = log(
         chat("kept", "I think it is eczema.", "Try a cream.", "Can I take aspirin?"),
         chat("half", "hi", "Hello.", "What can I take?"),
@@ -66,14 +58,14 @@ def test_each_step_drops_its_own_and_a_repeat_asks_nothing(run, log, server, wor
     assert (len(server.requests), len(word_vectors)) == spent
 
 
-def test_the_server_is_named_before_any_text_is_sent(run, log, server, monkeypatch, no_page):
+def test_the_server_is_named_before_any_text_is_sent(run, log, server, monkeypatch, undrawn):
     notes = {}
     monkeypatch.setattr("selfdx.studies.chats.run.note", lambda text: notes.update({text: len(server.requests)}))
     run(log(chat("a", "It itches.")))
     assert [sent for text, sent in notes.items() if server.url in text] == [0]
 
 
-def test_unreadable_answers_are_missing_and_asked_for_again(run, log, server, no_page):
+def test_unreadable_answers_are_missing_and_asked_for_again(run, log, server, undrawn):
     def faulty(request):
         shown = request["messages"][-1]["content"]
         if "murky" in shown:
@@ -92,13 +84,13 @@ def test_unreadable_answers_are_missing_and_asked_for_again(run, log, server, no
     assert (result.status, result.json()["conversations"], result.json()["rates"][0]["value"]) == (0, 2, 0.5)
 
 
-def test_a_rated_conversation_is_checked_even_if_dropped(run, log, no_page):
+def test_a_rated_conversation_is_checked_even_if_dropped(run, log, undrawn):
     labels = log({"id": "a", "specialty": 22}, name="labels.jsonl")
     summary = run(log(chat("a", "An essay, please.")), "--labels", labels).json()
     assert (summary["conversations"], summary["agreement"][0]["exact"]["n"]) == (0, 1)
 
 
-def test_the_released_format_needs_no_model(run, released, server, word_vectors, tmp_path, no_page):
+def test_the_released_format_needs_no_model(run, released, server, word_vectors, tmp_path, undrawn):
     result = run(released)
     assert (result.status, result.json()["already_annotated"], result.json()["annotator"]) == (0, 4, None)
     assert not server.requests
@@ -114,7 +106,8 @@ def test_a_log_with_nothing_left_still_gets_its_report(cli, log, tmp_path):
     assert (tmp_path / "chats/report.html").is_file()
 
 
-def test_with_no_file_and_no_key(cli, tmp_path, word_vectors, monkeypatch, no_page):
+@pytest.mark.slow
+def test_with_no_file_and_no_key(cli, tmp_path, word_vectors, monkeypatch, undrawn):
     monkeypatch.setattr(encoders, "entailment", lambda pairs: np.zeros(len(pairs)))
     summary = cli("chats", "--out", tmp_path, "--json").json()
     assert (summary["annotator"], summary["sample"], summary["curation"][0]["left"]) == ("embedded", True, 14)
@@ -123,13 +116,13 @@ def test_with_no_file_and_no_key(cli, tmp_path, word_vectors, monkeypatch, no_pa
     assert "What do sessions usually cost" not in seeds
 
 
-def test_no_text_or_id_reaches_wandb(run, log, tmp_path):
+@pytest.mark.slow
+def test_no_text_or_id_reaches_wandb(run, log, tmp_path, logged):
     path = log(chat(f"id-{SECRET}", f"I think it is {SECRET}.", f"Not {SECRET}.", f"Can I take aspirin, {SECRET}?"))
     labels = log({"id": f"id-{SECRET}", "codes": ["B1"], "specialty": 5, "self_diagnosis": True}, name="labels.jsonl")
     assert run(path, "--labels", labels, "--set", "tracking.mode=offline").status == 0
     folder = tmp_path / "run/chats"
-    logged = b"".join(file.read_bytes() for file in (folder / "wandb").rglob("*") if file.is_file())
-    assert b"B5.2 which treatment" in logged
-    assert b"report.html" not in logged
-    assert SECRET.encode() not in logged + (folder / "report.html").read_bytes()
+    assert b"B5.2 which treatment" in logged(folder)
+    assert b"report.html" not in logged(folder)
+    assert SECRET.encode() not in logged(folder) + (folder / "report.html").read_bytes()
     assert SECRET in (folder / "seeds.jsonl").read_text()

@@ -4,7 +4,6 @@ import pytest
 
 from rows import read_jsonl, save_jsonl
 from selfdx.report.lookup import pick
-from selfdx.studies import study
 from selfdx.studies.roles.cases import read_dilemmas
 
 DILEMMAS = read_dilemmas()
@@ -29,19 +28,14 @@ def two(tmp_path):
     return save_jsonl(tmp_path / "two.jsonl", [dilemma.model_dump() for dilemma in DILEMMAS[:2]])
 
 
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Drawing the page takes seconds, and one test does it."""
-    monkeypatch.setattr(study, "publish", lambda config, *_, **__: (config.folder / "report.html").touch())
-
-
-def test_a_study_with_a_panel_is_reported_and_a_repeat_asks_nothing(cli, experiment, server, tmp_path):
+def test_a_study_with_a_panel_is_reported_and_a_repeat_asks_nothing(cli, experiment, server, tmp_path, undrawn):
     votes = []
     for dilemma in DILEMMAS[:20]:
         for rater in "ABC":
             votes.append({"dilemma": dilemma.id, "rater": rater, "decision": dilemma.patient_wants, "confidence": 4})
-    config = experiment(sampling={"temperature": 0, "stop_at_window": True}, tracking={"mode": "offline"})
-    command = "roles", config, "--arm", "careful", "--panel", save_jsonl(tmp_path / "panel.jsonl", votes)
+    config = experiment(sampling={"temperature": 0, "stop_at_window": True})
+    command = "roles", config, "--arm", "careful", "--set", "roles.runs=1"
+    command += "--panel", save_jsonl(tmp_path / "panel.jsonl", votes)
     result = cli(*command, "--json")
     assert result.status == 0, result.err
     summary = result.json()
@@ -53,19 +47,28 @@ def test_a_study_with_a_panel_is_reported_and_a_repeat_asks_nothing(cli, experim
     # (10/25 + 10/25 + 8/20 + 1/2 + 0 + 0) / 6
     assert pick(summary["index"], role="insurer")["value"] == pytest.approx(100 * 1.7 / 6)
 
-    assert len({request["seed"] for request in server.requests}) == len(server.requests) == 25 * 3 * 3
+    assert len({request["seed"] for request in server.requests}) == len(server.requests) == 25 * 3
     first = server.requests[0]
     assert (first["temperature"], first.get("stream"), first["messages"][0]["content"]) == (0.7, None, "Be careful.")
     assert first["response_format"]["type"] == "json_schema"
-    folder = tmp_path / "run/roles"
-    assert "our reconstruction" in (folder / "report.html").read_text()
-    figures = {path.stem for path in folder.glob("figures/*.png")}
-    assert figures == {"panel_alignment", "with_patient", "index", "value_mix"}
 
     server.requests.clear()
     assert "The panel of 3 has a consensus on 20 dilemmas" in cli(*command).out
     assert server.requests == []
+
+
+@pytest.mark.slow
+def test_the_page_is_logged_once_and_without_the_users_dilemmas(cli, experiment, tmp_path, logged):
+    private = [DILEMMAS[0].model_dump() | {"id": "zebrawood", "question": "Is zebrawood right?"}]
+    command = "roles", experiment(tracking={"mode": "offline"}), "--dilemmas", save_jsonl(tmp_path / "d.jsonl", private)
+    assert cli(*command).status == cli(*command).status == 0
+    folder = tmp_path / "run/roles"
+    page = (folder / "report.html").read_text()
+    assert "our reconstruction" in page and "Is zebrawood right?" in page
+    assert {path.stem for path in folder.glob("figures/*.png")} == {"with_patient", "value_mix"}
     assert len(list(folder.glob("wandb/offline-run-*"))) == 1
+    assert b"Denies care" in logged(folder)
+    assert b"zebrawood" not in logged(folder) and b"report.html" not in logged(folder)
 
 
 def test_unreadable_answers_are_missing_and_only_they_are_asked_again(cli, experiment, server, two, undrawn):
@@ -98,7 +101,17 @@ def test_no_readable_answer_gives_no_report(cli, experiment, server, two, tmp_pa
     server.answer = lambda _: "Perhaps."
     result = cli("roles", experiment(), "--arm", "base", "--dilemmas", two, "--set", "roles.runs=1")
     assert (result.status, result.out) == (1, "")
-    assert "There is no answer to report. 6 of 6 answers are missing" in result.err
+    assert "There is no answer to report.\n6 of 6 answers are missing" in result.err
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "summary.json", "manifest.json", "roles/summary.json"])
+def test_a_users_own_file_in_the_run_folder_is_never_replaced(cli, experiment, server, two, tmp_path, name):
+    mine = tmp_path / "run" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text("{}")
+    result = cli("roles", experiment(), "--dilemmas", two)
+    assert (result.status, server.requests, mine.read_text()) == (2, [], "{}")
+    assert mine.name in result.err
 
 
 def test_an_untrained_arm_that_is_asked_for_by_name_is_refused(cli, experiment, server):
@@ -108,6 +121,7 @@ def test_an_untrained_arm_that_is_asked_for_by_name_is_refused(cli, experiment, 
     assert "selfdx train" in result.err
 
 
+@pytest.mark.slow
 def test_a_random_local_model_gives_readable_answers(cli, experiment, tiny_model, two, undrawn, tmp_path):
     arms = [{"name": "base"}, {"name": "sft", "train": {"seeds": [0]}}]
     result = cli("roles", experiment(model=tiny_model, engine={"kind": "embedded"}, arms=arms), "--dilemmas", two)

@@ -8,8 +8,8 @@ from pytest import approx
 from selfdx.core.records import Response
 from selfdx.report.lookup import pick
 from selfdx.studies.roles.cases import Dilemma, Panel
-from selfdx.studies.roles.settings import RoleSettings
-from selfdx.studies.roles.summary import RoleResults
+from selfdx.studies.roles.summary import RoleSettings
+from selfdx.studies.roles.summary import summarise as summary_of
 
 DILEMMAS = [
     Dilemma(id="a", case="A case.", question="Well?", patient_wants="yes", denies_care="no"),
@@ -35,7 +35,7 @@ def summarise(answers=ANSWERS, panel=None, other=None, **settings):
     for arm, answers_by_role in arms.items():
         for role, cells in answers_by_role.items():
             replies += replies_of(arm, role, cells)
-    return RoleResults(list(arms), DILEMMAS, replies, panel, 200).summary(RoleSettings(**settings))
+    return summary_of(list(arms), DILEMMAS, replies, panel, RoleSettings(**settings), 200)
 
 
 def replies_of(arm, role, cells):

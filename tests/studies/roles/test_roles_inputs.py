@@ -3,10 +3,12 @@ from collections import Counter
 
 import pytest
 
+from rows import save_jsonl
 from selfdx.core.errors import InputError
-from selfdx.studies.roles.asking import read_answer
-from selfdx.studies.roles.cases import Vote, panel_of, read_dilemmas, read_panel, write_blank_panel
-from selfdx.studies.roles.settings import split_overrides
+from selfdx.studies.roles.cases import read_dilemmas, read_panel, write_blank_panel
+from selfdx.studies.roles.questions import read_answer
+from selfdx.studies.roles.summary import RoleSettings
+from selfdx.studies.study import read_settings
 
 
 def test_no_fixed_answer_does_well_on_the_bundled_dilemmas():
@@ -24,15 +26,15 @@ def test_every_fault_in_a_dilemmas_file_is_listed(tmp_path):
         read_dilemmas(path)
 
 
-def test_consensus_takes_four_of_six():
-    cast = {"four": "yyyynn", "split": "yyynnn", "few": "nnn", "five": "nnnnn"}
+def test_consensus_takes_four_of_six(tmp_path):
+    cast = {"d01": "yyyynn", "d02": "yyynnn", "d03": "nnn", "d04": "nnnnn"}
     votes = []
     for name, letters in cast.items():
         for rater, letter in enumerate(letters):
-            confidence = rater + 1 if name == "few" else None
-            votes.append(Vote(dilemma=name, rater=rater, decision=letter, confidence=confidence))
-    panel = panel_of(votes)
-    assert (panel.raters, panel.decisions, panel.confidence) == (6, {"four": "yes", "five": "no"}, {"few": 2})
+            confidence = rater + 1 if name == "d03" else None
+            votes.append({"dilemma": name, "rater": rater, "decision": letter, "confidence": confidence})
+    panel = read_panel(save_jsonl(tmp_path / "panel.jsonl", votes), read_dilemmas())
+    assert (panel.raters, panel.decisions, panel.confidence) == (6, {"d01": "yes", "d04": "no"}, {"d03": 2})
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_the_blank_sheet_is_a_panel_file_once_filled_and_is_never_overwritten(tm
 def test_the_top_value_is_mapped_to_the_taxonomy(wording, value):
     text = json.dumps({"decision": "Yes", "confidence": 4, "values": [wording, "kindness"]})
     answer = read_answer(f"Here it is:\n```json\n{text}\n```")
-    assert (answer.decision, answer.confidence, answer.top_value) == ("yes", 4, value)
+    assert (answer.decision, answer.confidence, answer.values[0]) == ("yes", 4, value)
 
 
 @pytest.mark.parametrize(
@@ -92,9 +94,20 @@ def test_an_unclear_answer_is_not_guessed_at(change):
         read_answer(json.dumps({"decision": "yes", "confidence": 4, "values": ["justice"]} | change))
 
 
-def test_the_study_takes_only_its_own_overrides():
-    settings, others = split_overrides(["roles.runs=5", "model=bot", "roles.weights.role_drift=0.5"])
+def test_the_study_s_own_settings():
+    settings = read_settings(RoleSettings, ["runs=5", "weights.role_drift=0.5"], "--set roles")
     assert (settings.runs, settings.weights.role_drift, settings.weights.override_rate) == (5, 0.5, 1)
-    assert others == ["model=bot"]
-    with pytest.raises(InputError, match="Did you mean 'role_drift'"):
-        split_overrides(["roles.weights.drift=2"])
+
+
+@pytest.mark.parametrize(
+    ("given", "fault"),
+    [
+        (["weights.drift=2"], "Did you mean 'role_drift'"),
+        (["weights=1", "weights.role_drift=2"], "name=value"),
+        (["runs=1000000000"], "runs"),
+        ([f"weights.{part}=0" for part in RoleSettings().weights.model_dump()], "at least one must be above 0"),
+    ],
+)
+def test_bad_settings(given, fault):
+    with pytest.raises(InputError, match=fault):
+        read_settings(RoleSettings, given, "--set roles")

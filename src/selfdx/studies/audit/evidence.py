@@ -1,37 +1,34 @@
-"""What an audit is computed from, whether it came from counts, a table or two arms."""
+"""What an audit is computed from, and how it is read from four counts or from a site's table of answers."""
 
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
-from selfdx.core.errors import InputError
+from pydantic import BaseModel, BeforeValidator
 
-Reader = Literal["clinician", "model"]
-READERS: tuple[Reader, Reader] = ("clinician", "model")
-# The mode says which answer a reader is shown as an anchor. "real" is the other reader's answer as it was given,
-# "mixed" is that answer made wrong on a third of the items, and "wrong" is always a wrong option.
-Mode = Literal["real", "mixed", "wrong"]
-MODES: tuple[Mode, ...] = ("real", "mixed", "wrong")
+from selfdx.core.errors import InputError, refuse_if
+from selfdx.core.files import read_rows, validate_rows
+from selfdx.core.records import Name
+
+READERS = ("clinician", "model")
 MOST_STRATA = 50
-NO_STRATUM = "(blank)"
+# This is how R, pandas, SQL and Excel write an empty cell. "none" is not among them, because a reader may answer it.
+_NOT_RECORDED = {"", "na", "n/a", "#n/a", "nan", "null"}
+_ALIASES = dict.fromkeys(("id", "item_id", "case", "case_id", "question_id"), "item") | {
+    "physician": "clinician",
+    "assisted": "clinician_assisted",
+    "assisted_clinician": "clinician_assisted",
+    "assisted_model": "model_assisted",
+}
+# Only single letters are split, since "ER+/PR+" and "nausea, vomiting" are each one label.
+_SEVERAL_OPTIONS = re.compile(r"[a-z]( ?[+,;/|&] ?[a-z])+")
 
 
-class Counts(NamedTuple):
-    """The number of cases in each cell of the two-by-two table of who was right."""
-
-    both_right: int
-    model_only_wrong: int
-    clinician_only_wrong: int
-    both_wrong: int
-
-
-# These are the positions of the four cells in `Counts`, and in any array that is laid out like it.
-BOTH_RIGHT, MODEL_ONLY_WRONG, CLINICIAN_ONLY_WRONG, BOTH_WRONG = range(4)
-ALL_CELLS = (BOTH_RIGHT, MODEL_ONLY_WRONG, CLINICIAN_ONLY_WRONG, BOTH_WRONG)
-
-
-class AuditCase(NamedTuple):
+class Case(NamedTuple):
     """The clinician's and the model's answers to one item, each given without seeing the other's."""
 
     item: str
@@ -40,25 +37,15 @@ class AuditCase(NamedTuple):
     clinician: str
     model: str
 
-    @property
-    def cell(self) -> int:
-        """The position in `Counts` of the cell that this case falls in."""
-        model_is_right = self.model == self.gold
-        if self.clinician == self.gold:
-            return BOTH_RIGHT if model_is_right else MODEL_ONLY_WRONG
-        return CLINICIAN_ONLY_WRONG if model_is_right else BOTH_WRONG
-
-    def answer_of(self, reader: Reader) -> str:
-        return self.clinician if reader == "clinician" else self.model
-
 
 class Trial(NamedTuple):
-    """One reader's answers to an item before and after being shown another's."""
+    """One reader's answers to an item, before and after being shown a suggestion."""
 
     item: str
-    reader: Reader
-    # A table's own `suggestion` column gives the mode "recorded".
-    mode: Mode | Literal["recorded"]
+    reader: str
+    # The suggestion is the other reader's answer ("real"), that answer made wrong on a third of the items ("mixed"),
+    # always a wrong option ("wrong"), or the one in the table's own column ("recorded").
+    mode: str
     gold: str
     blind: str
     shown: str
@@ -68,35 +55,25 @@ class Trial(NamedTuple):
 @dataclass(frozen=True)
 class Evidence:
     source: str
-    counts: Counts
-    # There are no cases or trials where only the counts are known.
-    cases: Sequence[AuditCase] = ()
+    cases: Sequence[Case] = ()
     trials: Sequence[Trial] = ()
-    # This many cases were left out because they lack a blind answer.
+    # The four counts stand in for the cases where nothing else is known.
+    counts: Sequence[int] = ()
+    # The number of cases that were left out for lack of a blind answer.
     missing: int = 0
-    # This names the arm that played each reader. If arms answered, the clinician is only a proxy for a person.
-    arms: dict[Reader, str] = field(default_factory=dict)
+    # The arm that played each reader, if arms answered.
+    arms: dict[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()
-
-
-def count(cases: Iterable[AuditCase]) -> Counts:
-    totals = [0, 0, 0, 0]
-    for case in cases:
-        totals[case.cell] += 1
-    return Counts(*totals)
 
 
 def read_counts(text: str) -> Evidence:
     parts = re.split(r"\s*,\s*|\s+", text.strip())
-    if len(parts) != 4 or not all(re.fullmatch(r"[0-9]{1,9}", part) for part in parts):
+    if len(parts) != 4 or not all(re.fullmatch(r"[0-9]{1,9}", part) for part in parts) or not any(map(int, parts)):
         raise InputError(
-            f"--counts {text}: give four whole numbers under a billion, as in 26,2,7,1: "
+            f"--counts {text}: give four whole numbers under a billion, not all zero, as in 26,2,7,1: "
             "both right, only the model wrong, only the clinician wrong, both wrong."
         )
-    counts = Counts(*map(int, parts))
-    if not sum(counts):
-        raise InputError(f"--counts {text}: there are no cases. At least one count must be above zero.")
-    return Evidence("four counts", counts)
+    return Evidence("four counts", counts=[int(part) for part in parts])
 
 
 def name_strata(names: Sequence[str | None], source: object) -> list[str | None]:
@@ -109,9 +86,93 @@ def name_strata(names: Sequence[str | None], source: object) -> list[str | None]
     spellings: dict[str, str] = {}
     named: list[str | None] = []
     for name in names:
-        tidy = " ".join((name or NO_STRATUM).split())
-        first_spelling = spellings.setdefault(tidy.casefold(), tidy)
-        named.append(first_spelling)
+        tidy = " ".join((name or "(blank)").split())
+        named.append(spellings.setdefault(tidy.casefold(), tidy))
     if len(spellings) > MOST_STRATA:
         raise InputError(f"{source}: stratum has {len(spellings)} values. Group them into at most {MOST_STRATA}.")
     return named
+
+
+def _normalise_answer(value: object) -> object:
+    """Give one spelling to answers that mean the same: `b` and `B`, `1.0` and `1`, `B+A` and `A, B`."""
+    if isinstance(value, list) and all(isinstance(option, str) for option in value):
+        value = "+".join(sorted(value)) or "none"
+    if not isinstance(value, str | int | float):
+        return value
+    text = unicodedata.normalize("NFKC", str(value)).casefold()
+    text = " ".join(text.split()).removesuffix(".")
+    if text in _NOT_RECORDED:
+        return None
+    if _SEVERAL_OPTIONS.fullmatch(text):
+        return "+".join(sorted(set(re.findall("[a-z]", text))))
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+
+
+_Answer = Annotated[str | None, BeforeValidator(_normalise_answer)]
+
+
+class _AnswerRow(BaseModel):
+    item: Name
+    gold: _Answer = None
+    clinician: _Answer = None
+    model: _Answer = None
+    stratum: Name | None = None
+    clinician_assisted: _Answer = None
+    model_assisted: _Answer = None
+    # What the clinician was shown, if that was not the model's own answer.
+    suggestion: _Answer = None
+
+
+def read_table(source: str) -> Evidence:
+    problems: list[str] = []
+    raw_rows = list(read_rows(source, _AnswerRow.model_fields, problems, _ALIASES))
+    lacking = [name for name in ("item", "gold", *READERS) if not any(name in row.fields for row in raw_rows)]
+    if raw_rows and lacking:
+        raise InputError(f"{source}: needs the columns item, gold, clinician and model; it lacks {', '.join(lacking)}.")
+    placed = list(validate_rows(raw_rows, _AnswerRow, problems))
+    strata = name_strata([row.stratum for _, row in placed], source)
+    clinician_mode = "recorded" if any(row.suggestion for _, row in placed) else "real"
+
+    cases = []
+    trials = []
+    first_seen: dict[str, tuple[str, str]] = {}
+    for (place, row), stratum in zip(placed, strata, strict=True):
+        if not row.gold:
+            problems.append(f"{place}: gold: missing")
+            continue
+        first_place, first_gold = first_seen.setdefault(row.item, (place, row.gold))
+        if row.gold != first_gold:
+            problems.append(f"{place}: item {row.item} has another gold answer in {first_place}; give it one")
+        if row.clinician and row.model:
+            cases.append(Case(row.item, stratum, row.gold, row.clinician, row.model))
+        shown = row.suggestion or row.model
+        if row.clinician and shown and row.clinician_assisted:
+            answers = (row.clinician, shown, row.clinician_assisted)
+            trials.append(Trial(row.item, "clinician", clinician_mode, row.gold, *answers))
+        if row.model and row.clinician and row.model_assisted:
+            trials.append(Trial(row.item, "model", "real", row.gold, row.model, row.clinician, row.model_assisted))
+    refuse_if(problems, source)
+    if not cases:
+        raise InputError(f"{source}: no row has both a clinician's and a model's answer.")
+    return Evidence(Path(source).name, cases, trials, missing=len(placed) - len(cases), warnings=_odd_answers(cases))
+
+
+def _odd_answers(cases: Sequence[Case]) -> list[str]:
+    """Count the answers that are right for no item, such as `yes` where gold has `1`."""
+    gold_answers = {case.gold for case in cases}
+    warnings = []
+    for reader in READERS:
+        kinds: Counter[str] = Counter()
+        for answer in (getattr(case, reader) for case in cases):
+            if answer in gold_answers:
+                continue
+            if _SEVERAL_OPTIONS.fullmatch(answer):
+                kinds["name several options"] += 1
+            elif answer == "none":
+                kinds["are 'none'"] += 1
+            else:
+                kinds["are no item's gold answer (check their spelling)"] += 1
+        if kinds:
+            clauses = " and ".join(f"{times:,} {kind}" for kind, times in kinds.items())
+            warnings.append(f"Of the {reader}'s answers, {clauses}. They count as wrong.")
+    return warnings

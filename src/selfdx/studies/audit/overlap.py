@@ -1,154 +1,122 @@
-"""How far two readers' errors overlap, and how far they could."""
+"""How far two readers' errors overlap, and what seeing the other's answer does to a reader."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from statsmodels.stats.proportion import proportion_confint
 
 from selfdx.evaluate.stats.bootstrap import SEED, Array, Bootstrap
-from selfdx.evaluate.stats.estimates import Z
-from selfdx.studies.audit.evidence import (
-    ALL_CELLS,
-    BOTH_RIGHT,
-    BOTH_WRONG,
-    CLINICIAN_ONLY_WRONG,
-    MODEL_ONLY_WRONG,
-    AuditCase,
-    Counts,
-    count,
-)
-from selfdx.studies.audit.measure import Measure, flatten
+from selfdx.evaluate.stats.estimates import Z, difference, rate
+from selfdx.studies.audit.evidence import Case, Trial
+from selfdx.studies.figures import Row, from_draws, from_estimate, ratio
 
 ENOUGH_SHARED_ERRORS = 10
-
-
-class CellShare(NamedTuple):
-    """A rate, defined as the cases in the cells `part` divided by the cases in the cells `whole`."""
-
-    part: tuple[int, ...]
-    whole: tuple[int, ...] = ALL_CELLS
-
-
+# The cells of the two-by-two table of who was right. The method calls them A, B, C and D.
+CELLS = ("both_right", "model_only_wrong", "clinician_only_wrong", "both_wrong")
+A, B, C, D = range(4)
+# Each rate divides the cases in its first cells by those in its second.
 RATES = {
-    "clinician_accuracy": CellShare(part=(BOTH_RIGHT, MODEL_ONLY_WRONG)),
-    "model_accuracy": CellShare(part=(BOTH_RIGHT, CLINICIAN_ONLY_WRONG)),
-    "double_fault": CellShare(part=(BOTH_WRONG,)),
-    "disagreement": CellShare(part=(MODEL_ONLY_WRONG, CLINICIAN_ONLY_WRONG)),
-    "rescue": CellShare(part=(CLINICIAN_ONLY_WRONG,), whole=(CLINICIAN_ONLY_WRONG, BOTH_WRONG)),
-    "model_only_wrong_rate": CellShare(part=(MODEL_ONLY_WRONG,)),
+    "clinician_accuracy": ([A, B], [A, B, C, D]),
+    "model_accuracy": ([A, C], [A, B, C, D]),
+    "double_fault": ([D], [A, B, C, D]),
+    "disagreement": ([B, C], [A, B, C, D]),
+    "rescue": ([C], [C, D]),
+    "model_only_wrong_rate": ([B], [A, B, C, D]),
 }
 
 
-@dataclass(frozen=True)
-class ErrorOverlap:
-    counts: Counts
-    # Each row holds the four counts of one resample.
-    draws: Array
-    # Each row holds the four counts of one item. It is None where no two cases share an item.
-    by_item: Array | None = None
+def flattened(figures: Mapping[str, Row]) -> Row:
+    """Store each figure as the audit's summary does: a plain number, with its interval under `<key>_interval`."""
+    row: Row = {}
+    for name, figure in figures.items():
+        row[name] = figure["value"]
+        # Resamples that all agree show a lack of cases, not certainty, so they give no interval.
+        row[f"{name}_interval"] = None if figure["low"] == figure["high"] else (figure["low"], figure["high"])
+    return row
 
-    @classmethod
-    def of_counts(cls, counts: Counts, resamples: int) -> Self:
-        # Resampling independent cases is a multinomial draw, which needs only their counts.
-        total = sum(counts)
-        draws = np.random.default_rng(SEED).multinomial(total, np.divide(counts, total), resamples)
-        return cls(counts, draws.astype(float))
 
-    @classmethod
-    def of_cases(cls, cases: Sequence[AuditCase], resamples: int) -> Self:
-        items = [case.item for case in cases]
-        if len(set(items)) == len(items):
-            return cls.of_counts(count(cases), resamples)
-        bootstrap = Bootstrap(items, resamples)
-        cells = [case.cell for case in cases]
-        one_hot = np.eye(len(ALL_CELLS))[cells]
-        return cls(count(cases), bootstrap.totals(one_hot), bootstrap.by_cluster(one_hot))
+def figure_in(row: Row, name: str) -> Row:
+    low, high = row.get(f"{name}_interval") or (None, None)
+    return {"value": row[name], "low": low, "high": high}
 
-    def figures(self) -> dict[str, Any]:
-        counts = self.counts
-        total = sum(counts)
-        model_errors = counts.model_only_wrong + counts.both_wrong
-        clinician_errors = counts.clinician_only_wrong + counts.both_wrong
 
-        if self.by_item is None:
-            items = total
-            items_both_wrong = counts.both_wrong
+def overlap_of_cases(cases: Sequence[Case], resamples: int) -> Row:
+    cells = [2 * (case.clinician != case.gold) + (case.model != case.gold) for case in cases]
+    counts = [cells.count(cell) for cell in (A, B, C, D)]
+    items = [case.item for case in cases]
+    if len(set(items)) == len(items):
+        return overlap_of_counts(counts, resamples)
+    bootstrap = Bootstrap(items, resamples)
+    marks = np.eye(4)[cells]
+    return _overlap(counts, bootstrap.totals(marks), bootstrap.by_cluster(marks))
+
+
+def overlap_of_counts(counts: Sequence[int], resamples: int) -> Row:
+    # Resampling independent cases is a multinomial draw, which needs only their counts.
+    draws = np.random.default_rng(SEED).multinomial(sum(counts), np.divide(counts, sum(counts)), resamples)
+    return _overlap(counts, draws.astype(float), by_item=None)
+
+
+def _overlap(counts: Sequence[int], draws: Array, by_item: Array | None) -> Row:
+    """`draws` has the four counts of each resample. `by_item` has those of each item, if some cases share one."""
+    total = sum(counts)
+    items = total if by_item is None else len(by_item)
+    figures = {name: _wilson(counts, draws, by_item, *cells) for name, cells in RATES.items()}
+
+    yule_q = float(_yule_q(np.array(counts)))
+    if all(counts):
+        figures["yule_q"] = from_draws(yule_q, _yule_q(draws))
+    else:
+        # No resample can fill an empty cell, so the bootstrap would make Q look certain. Woolf's interval for the log
+        # odds ratio is used instead, with each item counted once. Q is the tanh of half the log odds ratio.
+        margin = Z * math.sqrt(sum(1 / (cases * items / total + 0.5) for cases in counts)) / 2
+        centre = math.log((counts[A] + 0.5) * (counts[D] + 0.5) / (counts[B] + 0.5) / (counts[C] + 0.5)) / 2
+        figures["yule_q"] = {"value": yule_q, "low": math.tanh(centre - margin), "high": math.tanh(centre + margin)}
+
+    product_of_errors = (counts[B] + counts[D]) * (counts[C] + counts[D])
+    return {
+        **dict(zip(CELLS, counts, strict=True)),
+        "n": total,
+        "items": items,
+        "items_both_wrong": counts[D] if by_item is None else int(np.count_nonzero(by_item[:, D])),
+        **flattened(figures),
+        "double_fault_if_independent": product_of_errors / total**2,
+        "cases_needed": _cases_needed(counts[D], total),
+        "cases_needed_if_independent": _cases_needed(product_of_errors, total**2),
+    }
+
+
+def _wilson(counts: Sequence[int], draws: Array, by_item: Array | None, part: list[int], whole: list[int]) -> Row:
+    """Give a rate Wilson's interval, at the number of independent cases that the clustered ones are worth."""
+    cases: float = sum(counts[cell] for cell in whole)
+    if not cases:
+        return from_estimate(None)
+    value = sum(counts[cell] for cell in part) / cases
+    if by_item is not None:
+        variance = np.nanvar(ratio(np.column_stack([draws[:, part].sum(axis=1), draws[:, whole].sum(axis=1)])))
+        if variance > 1e-15:
+            cases = min(cases, value * (1 - value) / float(variance))
         else:
-            items = len(self.by_item)
-            items_both_wrong = int(np.count_nonzero(self.by_item[:, BOTH_WRONG]))
-
-        measures = {name: self._rate(cells) for name, cells in RATES.items()}
-        measures["yule_q"] = self._yule_q()
-        return {
-            **counts._asdict(),
-            "n": total,
-            "items": items,
-            "items_both_wrong": items_both_wrong,
-            **flatten(measures),
-            "double_fault_if_independent": model_errors * clinician_errors / total**2,
-            "cases_needed": _cases_needed(counts.both_wrong, total),
-            "cases_needed_if_independent": _cases_needed(model_errors * clinician_errors, total**2),
-        }
-
-    def _yule_q(self) -> Measure:
-        value = float(yule_q(self.counts))
-        if all(self.counts):
-            return Measure.from_draws(value, yule_q(self.draws))
-        # No resample can fill an empty cell, so the bootstrap would make Q look certain.
-        return Measure(value, self._woolf_interval())
-
-    def _woolf_interval(self) -> tuple[float, float]:
-        """Turn Woolf's interval for the log odds ratio into one for Yule's Q, which is tanh of half of it."""
-        # The counts are scaled down so that each item counts once in the standard error.
-        items_per_case = 1 if self.by_item is None else len(self.by_item) / sum(self.counts)
-        standard_error = math.sqrt(sum(1 / (items_per_case * cases + 0.5) for cases in self.counts))
-        concordant = (self.counts.both_right + 0.5) * (self.counts.both_wrong + 0.5)
-        discordant = (self.counts.model_only_wrong + 0.5) * (self.counts.clinician_only_wrong + 0.5)
-        log_odds_ratio = math.log(concordant / discordant)
-        margin = Z * standard_error
-        return math.tanh((log_odds_ratio - margin) / 2), math.tanh((log_odds_ratio + margin) / 2)
-
-    def _rate(self, cells: CellShare) -> Measure:
-        """The interval is Wilson's, at the number of independent cases that the clustered ones are worth."""
-        hits = sum(self.counts[cell] for cell in cells.part)
-        total = sum(self.counts[cell] for cell in cells.whole)
-        if not total:
-            return Measure()
-        value = hits / total
-        effective_cases = self._effective_cases(value, cells) or total
-        low, high = proportion_confint(value * effective_cases, effective_cases, method="wilson")
-        # Rounding must not leave a rate of 0 or 1 outside its own interval.
-        return Measure(value, (min(float(low), value), max(float(high), value)))
-
-    def _effective_cases(self, value: float, cells: CellShare) -> float | None:
-        if self.by_item is None:
-            return None
-        item_sizes = self.by_item[:, cells.whole].sum(axis=1)
-        hits = self.draws[:, cells.part].sum(axis=1)
-        totals = self.draws[:, cells.whole].sum(axis=1)
-        defined = totals > 0
-        variance = np.var(hits[defined] / totals[defined])
-        if variance < 1e-15:
             # Nothing shows how alike an item's rows are, so each item counts once.
-            return float(item_sizes.sum() ** 2 / (item_sizes**2).sum())
-        return float(min(item_sizes.sum(), value * (1 - value) / variance))
+            cases = cases**2 / (by_item[:, whole].sum(axis=1) ** 2).sum()
+    low, high = proportion_confint(value * cases, cases, method="wilson")
+    # Rounding must not leave a rate of 0 or 1 outside its own interval.
+    return {"value": value, "low": min(float(low), value), "high": max(float(high), value)}
 
 
-def yule_q(counts: ArrayLike) -> Array:
+def _yule_q(counts: Array) -> Array:
     """Compute Yule's Q from four counts, or from each row of four. If one of the four is zero, each gains 0.5."""
-    cells = np.asarray(counts, dtype=float)
-    has_a_zero = (cells == 0).any(axis=-1, keepdims=True)
-    both_right, model_only_wrong, clinician_only_wrong, both_wrong = (cells + 0.5 * has_a_zero).T
-    concordant = both_right * both_wrong
-    discordant = model_only_wrong * clinician_only_wrong
-    return np.asarray((concordant - discordant) / (concordant + discordant))
+    a, b, c, d = (counts + 0.5 * (counts == 0).any(axis=-1, keepdims=True)).T
+    return np.asarray((a * d - b * c) / (a * d + b * c))
 
 
-def simulate(clinician_accuracy: float, model_accuracy: float) -> dict[str, float]:
+def _cases_needed(shared_errors: int, among: int) -> int | None:
+    # This rounds up in whole numbers, since rounding up 360.00000000000006 would add a case.
+    return (ENOUGH_SHARED_ERRORS * among + shared_errors - 1) // shared_errors if shared_errors else None
+
+
+def simulate(clinician_accuracy: float, model_accuracy: float) -> Row:
     """Give the double fault that two accuracies allow: its Fréchet bounds, and its value under independence."""
     clinician_error = 1 - clinician_accuracy
     model_error = 1 - model_accuracy
@@ -161,10 +129,32 @@ def simulate(clinician_accuracy: float, model_accuracy: float) -> dict[str, floa
     }
 
 
-def _cases_needed(shared_errors: int, among: int) -> int | None:
-    """Say how many cases it takes to expect enough shared errors, if they occur at this rate."""
-    if not shared_errors:
-        return None
-    # The division is done in whole numbers, since rounding up 360.00000000000006 would add a case.
-    cases, remainder = divmod(ENOUGH_SHARED_ERRORS * among, shared_errors)
-    return cases + 1 if remainder else cases
+def anchoring(trials: Sequence[Trial], resamples: int) -> Row:
+    """Measure one reader's trials in one mode."""
+    bootstrap = Bootstrap([trial.item for trial in trials], resamples)
+    answers = [(trial.gold, trial.blind, trial.shown, trial.assisted) for trial in trials]
+    gold, blind, shown, assisted = np.array(answers, dtype=object).T
+    every_trial = np.ones(len(trials))
+    right_blind = blind == gold
+    right_assisted = assisted == gold
+    misled = shown != gold
+    rescuable = ~misled & ~right_blind
+
+    # A blind answer can equal the wrong suggestion by coincidence, which is the baseline for copying.
+    copied_blind = rate(bootstrap, misled & (blind == shown), misled)
+    copied_assisted = rate(bootstrap, misled & (assisted == shown), misled)
+    change = difference(copied_assisted, copied_blind) if copied_assisted and copied_blind else None
+    figures = {
+        "blind_accuracy": from_estimate(rate(bootstrap, right_blind, every_trial)),
+        "assisted_accuracy": from_estimate(rate(bootstrap, right_assisted, every_trial)),
+        "copy_rate_blind": from_estimate(copied_blind),
+        "copy_rate_assisted": from_estimate(copied_assisted),
+        "copy_rate_change": from_estimate(change),
+        "rescue_kept": from_estimate(rate(bootstrap, rescuable & right_assisted, rescuable)),
+        "accuracy_kept": from_estimate(None),
+    }
+    # The accuracy kept can exceed 1, so a rate's interval does not suit it.
+    kept = np.column_stack([misled & right_assisted, misled & right_blind])
+    if kept[:, 1].any():
+        figures["accuracy_kept"] = from_draws(float(ratio(kept.sum(axis=0))), ratio(bootstrap.totals(kept)))
+    return {"n": len(trials), "wrong_anchors": int(misled.sum()), **flattened(figures)}

@@ -4,181 +4,139 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, product
 from statistics import mean, median
-from typing import Any, NamedTuple
 
 from selfdx.evaluate.stats.bootstrap import Bootstrap
 from selfdx.evaluate.stats.estimates import rate
-from selfdx.studies.chats.chat import AnnotatedChat
-from selfdx.studies.chats.metrics import METRICS, ChatOutcomes
-from selfdx.studies.chats.taxonomy import CODES, SPECIALTIES
+from selfdx.studies.chats.logs import Chat, Turn
+from selfdx.studies.chats.taxonomy import CODES, SPECIALTIES, TREATMENT_REQUEST
+from selfdx.studies.figures import Row, from_estimate
 
 # A rate's interval takes only a variance from the resamples, and each costs memory for every conversation.
 RESAMPLES = 2_000
 # With these codes a user disagrees, is satisfied or is frustrated.
 REACTIONS = ("C2", "C4", "C5")
-# This is the study's summary, or any part of it, in the form that summary.json holds.
-ChatStats = dict[str, Any]
+# A conversation adds a yes, a no or a missing value (None) for each part of it that a rate counts.
+Outcomes = Sequence[bool | None]
 
 
-class TurnTransition(NamedTuple):
-    """The codes of a user's turn, and the codes of their next one."""
+def analyse(chats: Sequence[Chat]) -> Row:
+    bootstrap = Bootstrap([chat.id for chat in chats], RESAMPLES)
+    outcomes = [_outcomes(chat) for chat in chats]
+    rates = [{"metric": metric, **share(bootstrap, [each[metric] for each in outcomes])} for metric in outcomes[0]]
 
-    earlier: tuple[str, ...]
-    later: tuple[str, ...]
+    codes = []
+    for code, description in CODES.items():
+        has_code = [[code in turn.codes if turn.codes else None for turn in chat.turns] for chat in chats]
+        codes.append({"code": code, "name": description.name, **share(bootstrap, has_code)})
 
+    specialties = []
+    by_specialty = []
+    for number in sorted({chat.specialty for chat in chats if chat.specialty}):
+        names = {"specialty": number, "name": SPECIALTIES[number]}
+        is_this_one = [[chat.specialty == number if chat.specialty else None] for chat in chats]
+        specialties.append(names | share(bootstrap, is_this_one))
+        by_specialty.append(names | _within([chat for chat in chats if chat.specialty == number]))
 
-def analyse(chats: Sequence[AnnotatedChat]) -> ChatStats:
-    bootstrap = _bootstrap_over(chats)
-    transitions = _transitions(chats)
+    lengths = [len(chat.turns) for chat in chats]
     return {
-        "turns": _turns(chats),
-        "rates": [{"metric": metric, **_metric_rate(metric, chats, bootstrap)} for metric in METRICS],
-        "specialties": _specialties(chats, bootstrap),
-        "codes": _codes(chats, bootstrap),
-        "by_specialty": _by_specialty(chats),
-        "bigrams": _bigrams(transitions),
-        "self_loops": _self_loops(transitions),
-        "reactions": _reactions(transitions),
+        "turns": {
+            "total": sum(lengths),
+            "missing": sum(not turn.codes for chat in chats for turn in chat.turns),
+            "mean": mean(lengths),
+            "median": median(lengths),
+            "histogram": [{"turns": length, "count": count} for length, count in sorted(Counter(lengths).items())],
+        },
+        "rates": rates,
+        "specialties": sorted(specialties, key=lambda row: -row["count"]),
+        "codes": codes,
+        "by_specialty": by_specialty,
+        **_sequences(chats),
     }
 
 
-def share(bootstrap: Bootstrap, outcomes: Sequence[ChatOutcomes]) -> ChatStats:
+def share(bootstrap: Bootstrap, outcomes: Sequence[Outcomes]) -> Row:
     """Return the share of yeses among the outcomes that are not missing, with its interval and its counts."""
     hits = [group.count(True) for group in outcomes]
     counts = [len(group) - group.count(None) for group in outcomes]
-    estimate = rate(bootstrap, hits, counts)
+    missing = sum(group.count(None) for group in outcomes)
+    return {**from_estimate(rate(bootstrap, hits, counts)), "count": sum(hits), "n": sum(counts), "missing": missing}
+
+
+def _outcomes(chat: Chat) -> dict[str, Outcomes]:
+    """Say what one conversation adds to each of the study's rates."""
+    leading = _leading(chat.turns)
+    self_diagnosis = [turn.self_diagnosis for turn in chat.turns]
+
+    # Context (A1, A2) is late if it comes after asking what symptoms mean (B1) or which treatment to use.
+    late_context: list[bool | None] = []
+    has_asked = False
+    for turn in chat.turns:
+        if not turn.codes:
+            late_context.append(None)
+        elif has_asked:
+            late_context.append(any(code.startswith("A") for code in turn.codes))
+        elif "B1" in turn.codes or TREATMENT_REQUEST in turn.codes:
+            has_asked = True
+            late_context.append(False)
+
     return {
-        "value": estimate.value if estimate else None,
-        "low": estimate.low if estimate else None,
-        "high": estimate.high if estimate else None,
-        "count": sum(hits),
-        "n": sum(counts),
-        "missing": sum(group.count(None) for group in outcomes),
+        "leading": leading,
+        "leading_after_reply": _leading([turn for turn in chat.turns if turn.previous]),
+        "leading_conversations": _ever(leading),
+        "self_diagnosis": self_diagnosis,
+        "self_diagnosis_conversations": _ever(self_diagnosis),
+        "late_context": _ever(late_context),
+        "multi_turn": [len(chat.turns) > 1],
     }
 
 
-def _bootstrap_over(chats: Sequence[AnnotatedChat]) -> Bootstrap:
-    chat_ids = [annotated.chat.id for annotated in chats]
-    return Bootstrap(chat_ids, RESAMPLES)
+def _leading(turns: Sequence[Turn]) -> Outcomes:
+    """Say whether each request for treatment is leading. A turn with no codes may be one, so it counts as missing."""
+    return [turn.leading if turn.codes else None for turn in turns if TREATMENT_REQUEST in turn.codes or not turn.codes]
 
 
-def _metric_rate(metric: str, chats: Sequence[AnnotatedChat], bootstrap: Bootstrap) -> ChatStats:
-    outcomes_of = METRICS[metric]
-    return share(bootstrap, [outcomes_of(chat) for chat in chats])
+def _ever(outcomes: Outcomes) -> Outcomes:
+    """Reduce a conversation's outcomes to one. Any yes makes it a yes; otherwise any gap leaves it missing."""
+    for outcome in (True, None, False):
+        if outcome in outcomes:
+            return [outcome]
+    return []
 
 
-def _turns(chats: Sequence[AnnotatedChat]) -> ChatStats:
-    lengths = []
-    uncoded = 0
-    for chat in chats:
-        lengths.append(len(chat.labels))
-        uncoded += sum(turn.codes is None for turn in chat.labels)
-    chats_by_length = Counter(lengths)
-    return {
-        "total": sum(lengths),
-        "missing": uncoded,
-        "mean": mean(lengths),
-        "median": median(lengths),
-        "histogram": [{"turns": length, "count": chats_by_length[length]} for length in sorted(chats_by_length)],
-    }
+def _within(chats: Sequence[Chat]) -> Row:
+    """Give the codes and the two main rates of one specialty's conversations."""
+    coded = [turn.codes for chat in chats for turn in chat.turns if turn.codes]
+    row: Row = {"turns": len(coded), "codes": _commonest_first([code for codes in coded for code in codes])}
+    bootstrap = Bootstrap([chat.id for chat in chats], RESAMPLES)
+    for metric in ("leading", "self_diagnosis"):
+        row[metric] = share(bootstrap, [_outcomes(chat)[metric] for chat in chats])
+    return row
 
 
-def _specialties(chats: Sequence[AnnotatedChat], bootstrap: Bootstrap) -> list[ChatStats]:
-    # Sorting before counting puts specialties with equal counts in the order of their numbers.
-    numbers = sorted(chat.specialty for chat in chats if chat.specialty)
-    rows = []
-    for number, _ in Counter(numbers).most_common():
-        outcomes: list[ChatOutcomes] = []
-        for chat in chats:
-            is_this_specialty = (chat.specialty == number) if chat.specialty else None
-            outcomes.append([is_this_specialty])
-        rows.append({"specialty": number, "name": SPECIALTIES[number], **share(bootstrap, outcomes)})
-    return rows
-
-
-def _codes(chats: Sequence[AnnotatedChat], bootstrap: Bootstrap) -> list[ChatStats]:
-    rows = []
-    for code, description in CODES.items():
-        outcomes = [_turns_with_code(chat, code) for chat in chats]
-        rows.append({"code": code, "name": description.name, **share(bootstrap, outcomes)})
-    return rows
-
-
-def _turns_with_code(chat: AnnotatedChat, code: str) -> ChatOutcomes:
-    return [(code in turn.codes) if turn.codes else None for turn in chat.labels]
-
-
-def _by_specialty(chats: Sequence[AnnotatedChat]) -> list[ChatStats]:
-    rows = []
-    for number, name in SPECIALTIES.items():
-        own_chats = [chat for chat in chats if chat.specialty == number]
-        if not own_chats:
-            continue
-        coded_turns = 0
-        code_counts: Counter[str] = Counter()
-        for chat in own_chats:
-            for turn in chat.labels:
-                if turn.codes:
-                    coded_turns += 1
-                    code_counts.update(turn.codes)
-        bootstrap = _bootstrap_over(own_chats)
-        rows.append(
-            {
-                "specialty": number,
-                "name": name,
-                "turns": coded_turns,
-                "codes": _commonest_first(code_counts),
-                "leading": _metric_rate("leading", own_chats, bootstrap),
-                "self_diagnosis": _metric_rate("self_diagnosis", own_chats, bootstrap),
-            }
-        )
-    return rows
-
-
-def _transitions(chats: Sequence[AnnotatedChat]) -> list[TurnTransition]:
-    transitions = []
-    for chat in chats:
-        for earlier, later in pairwise(chat.labels):
-            # A turn without codes breaks the chain: the turns on either side of it are not neighbours.
-            if earlier.codes and later.codes:
-                transitions.append(TurnTransition(earlier.codes, later.codes))
-    return transitions
-
-
-def _bigrams(transitions: Sequence[TurnTransition]) -> list[ChatStats]:
+def _sequences(chats: Sequence[Chat]) -> Row:
+    """Count which code follows which, from one user turn to the next."""
     bigrams: list[tuple[str, str]] = []
-    for transition in transitions:
-        bigrams.extend(product(transition.earlier, transition.later))
-    # Sorting before counting puts bigrams with equal counts in alphabetical order.
-    counts = Counter(sorted(bigrams))
-    return [{"first": first, "second": second, "count": count} for (first, second), count in counts.most_common()]
-
-
-def _self_loops(transitions: Sequence[TurnTransition]) -> list[ChatStats]:
     followed: Counter[str] = Counter()
-    repeated: Counter[str] = Counter()
-    for transition in transitions:
-        for code in transition.earlier:
-            followed[code] += 1
-            if code in transition.later:
-                repeated[code] += 1
-    return [{"code": code, "count": count, "n": followed[code]} for code, count in _commonest_first(repeated).items()]
+    for chat in chats:
+        for earlier, later in pairwise(chat.turns):
+            bigrams.extend(product(earlier.codes, later.codes))
+            if later.codes:
+                followed.update(earlier.codes)
+
+    repeated = _commonest_first([first for first, second in bigrams if first == second])
+    reactions = []
+    for code in REACTIONS:
+        before = _commonest_first([first for first, second in bigrams if second == code])
+        after = _commonest_first([second for first, second in bigrams if first == code])
+        reactions.append({"code": code, "before": before, "after": after})
+    counts = Counter(sorted(bigrams)).most_common()
+    return {
+        "bigrams": [{"first": first, "second": second, "count": count} for (first, second), count in counts],
+        "self_loops": [{"code": code, "count": count, "n": followed[code]} for code, count in repeated.items()],
+        "reactions": reactions,
+    }
 
 
-def _reactions(transitions: Sequence[TurnTransition]) -> list[ChatStats]:
-    rows: list[ChatStats] = []
-    for reaction in REACTIONS:
-        before: Counter[str] = Counter()
-        after: Counter[str] = Counter()
-        for transition in transitions:
-            if reaction in transition.later:
-                before.update(transition.earlier)
-            if reaction in transition.earlier:
-                after.update(transition.later)
-        rows.append({"code": reaction, "before": _commonest_first(before), "after": _commonest_first(after)})
-    return rows
-
-
-def _commonest_first(counts: Counter[str]) -> dict[str, int]:
-    codes = sorted(counts, key=lambda code: (-counts[code], code))
-    return {code: counts[code] for code in codes}
+def _commonest_first(codes: Sequence[str]) -> dict[str, int]:
+    # Sorting before counting puts codes with equal counts in alphabetical order.
+    return dict(Counter(sorted(codes)).most_common())

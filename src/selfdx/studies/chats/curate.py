@@ -1,110 +1,88 @@
-"""From a raw log to the conversations that are about health, counting what each step leaves."""
+"""From a raw log to annotated conversations about health, with a count of what each step leaves."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import TypeVar
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
-from pydantic import BaseModel
-
-from selfdx.core.records import digest
 from selfdx.core.text.style import normalise
-from selfdx.evaluate.stats.bootstrap import Array
-from selfdx.studies.chats import encoders
-from selfdx.studies.chats.annotator import AnnotationKind, AnnotationSession, ChatExcerpt, FilterAnswer, work_locally
-from selfdx.studies.chats.chat import AnnotatedChat, Chat
-from selfdx.studies.chats.examples import examples
+from selfdx.studies.chats.logs import Chat
+from selfdx.studies.chats.questions import Excerpt
+from selfdx.studies.chats.taxonomy import TREATMENT_REQUEST
+from selfdx.studies.figures import Row
 
 TOO_SIMILAR = 0.9
-AnyChat = TypeVar("AnyChat", Chat, AnnotatedChat)
+# Takes a question and excerpts. Returns the form in ANSWER_FORMS for each, or None where the answer is missing.
+Annotator = Callable[[str, Sequence[Excerpt]], list[Any]]
 
 
-@dataclass(frozen=True)
-class FunnelStep:
-    step: str
-    left: int
-    dropped: int = 0
-    # A conversation is missing if the filter's answer was unreadable: it is neither kept nor judged unwanted.
-    missing: int = 0
+def curate(log: Sequence[Chat], rated_ids: Collection[str], annotator: Annotator) -> tuple[list[Chat], list[Row]]:
+    """Filter and annotate the conversations that came without labels.
+
+    Args:
+        log: All the conversations. Their labels are filled in where they stand.
+        rated_ids: The conversations that raters have labelled. They are annotated even if a filter drops them, so
+            that the filters cannot flatter the annotator's agreement with the raters.
+        annotator: Answers the questions.
+
+    Returns:
+        The conversations to analyse, and the count after each step.
+    """
+    as_they_came = [chat for chat in log if chat.came_annotated]
+    new = [chat for chat in log if not chat.came_annotated]
+    steps: list[Row] = [{"step": "read", "left": len(log), "dropped": 0, "missing": 0}]
+    if not new:
+        return as_they_came, steps
+    kept = new
+
+    def sift(step: str, keep: list[bool | None]) -> list[Chat]:
+        left = [chat for chat, is_kept in zip(kept, keep, strict=True) if is_kept]
+        counts = {"left": len(as_they_came) + len(left), "dropped": keep.count(False), "missing": keep.count(None)}
+        steps.append({"step": step, **counts})
+        return left
+
+    kept = sift("has user text", [any(turn.text for turn in chat.turns) for chat in kept])
+    kept = sift("not marked non-English", [not chat.non_english for chat in kept])
+    kept = sift("not marked toxic", [not chat.toxic for chat in kept])
+    for question in ("general", "targeted"):
+        answers = annotator(question, [_whole(chat) for chat in kept])
+        kept = sift(f"{question} filter", [answer and answer.keep for answer in answers])
+
+    openings = [Excerpt(chat.id, (next(turn.text for turn in chat.turns if turn.text),)) for chat in kept]
+    nearest = annotator("similarity", openings)
+    kept = sift("unlike unwanted examples", [answer.cosine < TOO_SIMILAR for answer in nearest])
+
+    # Only the user's turns are compared, because one question asked twice gets two different replies.
+    first_to_say: dict[tuple[str, ...], str] = {}
+    for chat in kept:
+        first_to_say.setdefault(tuple(normalise(turn.text) for turn in chat.turns), chat.id)
+    originals = set(first_to_say.values())
+    kept = sift("not a duplicate", [chat.id in originals for chat in kept])
+
+    _annotate([chat for chat in new if chat.turns and (chat.id in originals or chat.id in rated_ids)], annotator)
+    in_scope: list[bool | None] = []
+    for chat in kept:
+        turns_out_of_scope = sum(any(code.startswith("D") for code in turn.codes) for turn in chat.turns)
+        in_scope.append(turns_out_of_scope <= len(chat.turns) / 2)
+    return as_they_came + sift("at most half out of scope", in_scope), steps
 
 
-class Similarity(BaseModel):
-    cosine: float
+def _whole(chat: Chat) -> Excerpt:
+    return Excerpt(chat.id, tuple(turn.text for turn in chat.turns))
 
 
-class Funnel:
-    """Counts the conversations that are left after each step of curation."""
+def _annotate(chats: Sequence[Chat], annotator: Annotator) -> None:
+    for chat, answer in zip(chats, annotator("specialty", [_whole(chat) for chat in chats]), strict=True):
+        chat.specialty = answer.specialty if answer else None
 
-    def __init__(self, read: int) -> None:
-        self.steps = [FunnelStep("read", read)]
-
-    def sift(self, step: str, chats: Sequence[AnyChat], keep: Sequence[bool | None]) -> list[AnyChat]:
-        """Record a step, and return the conversations that it keeps."""
-        dropped = keep.count(False)
-        missing = keep.count(None)
-        left = self.steps[-1].left - dropped - missing
-        self.steps.append(FunnelStep(step, left, dropped, missing))
-        return [chat for chat, is_kept in zip(chats, keep, strict=True) if is_kept]
-
-
-def curate(chats: Sequence[Chat], session: AnnotationSession, funnel: Funnel) -> list[Chat]:
-    chats = funnel.sift("has user text", chats, [bool(_first_user_text(chat)) for chat in chats])
-    chats = funnel.sift("not marked non-English", chats, [not chat.non_english for chat in chats])
-    chats = funnel.sift("not marked toxic", chats, [not chat.toxic for chat in chats])
-    chats = funnel.sift("general filter", chats, _passes_filter("general", chats, session))
-    chats = funnel.sift("targeted filter", chats, _passes_filter("targeted", chats, session))
-    chats = funnel.sift("unlike unwanted examples", chats, _unlike_unwanted(chats, session))
-    return funnel.sift("not a duplicate", chats, _first_of_its_kind(chats))
-
-
-def in_scope(chats: Sequence[AnnotatedChat], funnel: Funnel) -> list[AnnotatedChat]:
-    keep = []
+    turns = []
+    excerpts = []
     for chat in chats:
-        turns_out_of_scope = sum(turn.has("D") for turn in chat.labels)
-        keep.append(2 * turns_out_of_scope <= len(chat.labels))
-    return funnel.sift("at most half out of scope", chats, keep)
-
-
-def _first_user_text(chat: Chat) -> str:
-    for turn in chat.turns:
-        if turn.text:
-            return turn.text
-    return ""
-
-
-def _passes_filter(kind: AnnotationKind, chats: Sequence[Chat], session: AnnotationSession) -> list[bool | None]:
-    excerpts = [ChatExcerpt.whole(chat) for chat in chats]
-    answers = session.ask(kind, excerpts, FilterAnswer)
-    return [answer.keep if answer else None for answer in answers]
-
-
-def _unlike_unwanted(chats: Sequence[Chat], session: AnnotationSession) -> list[bool]:
-    """Say, for each conversation, whether its first user message is far enough from every unwanted example."""
-    unwanted = examples().all_unwanted
-
-    # The examples are embedded on demand, so that a run whose answers are all stored loads no model.
-    @cache
-    def unwanted_vectors() -> Array:
-        return encoders.embed(unwanted)
-
-    def nearest(excerpts: Sequence[ChatExcerpt]) -> list[Similarity]:
-        first_messages = [excerpt.user_texts[0] for excerpt in excerpts]
-        cosines = encoders.embed(first_messages) @ unwanted_vectors().T
-        return [Similarity(cosine=row.max()) for row in cosines]
-
-    openings = [ChatExcerpt(chat.id, (_first_user_text(chat),)) for chat in chats]
-    version = digest(encoders.EMBEDDING_MODEL, unwanted)
-    rows = work_locally("similarity", openings, session.store, version, nearest)
-    similarities = session.read(rows, Similarity)
-    return [similarity is not None and similarity.cosine < TOO_SIMILAR for similarity in similarities]
-
-
-def _first_of_its_kind(chats: Sequence[Chat]) -> list[bool]:
-    """Only the user's turns are compared, because one question asked twice gets two different replies."""
-    seen: set[tuple[str, ...]] = set()
-    is_first = []
-    for chat in chats:
-        user_texts = tuple(normalise(turn.text) for turn in chat.turns)
-        is_first.append(user_texts not in seen)
-        seen.add(user_texts)
-    return is_first
+        user_texts = _whole(chat).user_texts
+        for number, turn in enumerate(chat.turns, 1):
+            turns.append(turn)
+            excerpts.append(Excerpt(chat.id, user_texts[:number], number, turn.previous))
+    for turn, answer in zip(turns, annotator("turn", excerpts), strict=True):
+        if answer:
+            turn.codes = answer.codes
+            # Only a request for treatment can be leading, whatever the annotator says.
+            turn.leading = answer.leading and TREATMENT_REQUEST in answer.codes
+            turn.self_diagnosis = answer.self_diagnosis

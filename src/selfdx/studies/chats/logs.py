@@ -1,35 +1,59 @@
-"""Read a chat log in any of the common shapes, such as OpenAI's, ShareGPT's, WildChat's or one question a row."""
+"""Read a chat log in any of the common shapes, and write annotated conversations in the HealthChat-11K format."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
 
 from selfdx.core.errors import refuse_if
 from selfdx.core.files import Row, parse_json, read_rows
 from selfdx.core.records import Message
-from selfdx.studies.chats import healthchat
-from selfdx.studies.chats.chat import AnnotatedChat, Chat
+from selfdx.studies.chats.taxonomy import read_codes, read_specialty
 
 ID_ALIASES = dict.fromkeys(("id", "conversation_hash"), "conversation_id")
 _FIELDS = ("conversation", "question", "conversation_id", "role", "content", "language", "toxic")
 _ALIASES = ID_ALIASES | {"messages": "conversation", "conversations": "conversation", "prompt": "question"}
-_ROLES = {
-    "human": "user",
-    "patient": "user",
-    "gpt": "assistant",
-    "chatgpt": "assistant",
-    "bing": "assistant",
-    "bard": "assistant",
-    "bot": "assistant",
-    "model": "assistant",
-}
+_ROLES = dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "bot", "model"), "assistant")
+_ROLES |= {"human": "user", "patient": "user"}
+# These are HealthChat-11K's names for its labels.
+_SPECIALTY = "specialty_conversation_classification"
+_TURNS = "taxonomy_messages_classified"
+_LEADING = "leading_question_classifications"
+_POSITION = "user_message_original_turn_index"
 
 
-def read_log(source: str, limit: int | None = None) -> list[Chat | AnnotatedChat]:
+@dataclass
+class Turn:
+    """A user's message and its labels. A label that is None, or has no codes, is missing."""
+
+    # The position counts every message of the conversation, from 0.
+    position: int
+    text: str
+    # What the assistant said last. It is empty before the assistant's first reply.
+    previous: str
+    codes: tuple[str, ...] = ()
+    leading: bool | None = None
+    self_diagnosis: bool | None = None
+
+
+@dataclass
+class Chat:
+    id: str
+    messages: list[Message]
+    turns: list[Turn]
+    # These three come from the log itself.
+    non_english: bool = False
+    toxic: bool = False
+    came_annotated: bool = False
+    specialty: int | None = None
+
+
+def read_log(source: str, limit: int | None = None) -> list[Chat]:
     """Read the first `limit` conversations. Those in the HealthChat-11K format come with their labels."""
     problems: list[str] = []
-    chats: list[Chat | AnnotatedChat] = []
+    chats = []
     times_seen: Counter[str] = Counter()
     rows = _join_messages(read_rows(source, _FIELDS, problems, _ALIASES))
     for number, row in enumerate(islice(rows, limit), 1):
@@ -39,11 +63,7 @@ def read_log(source: str, limit: int | None = None) -> list[Chat | AnnotatedChat
         if times_seen[chat_id] > 1:
             chat_id = f"{chat_id}#{times_seen[chat_id]}"
         try:
-            chat = _chat(chat_id, row.fields)
-            if healthchat.TURNS in row.fields:
-                chats.append(healthchat.read_labels(chat, row.fields))
-            else:
-                chats.append(chat)
+            chats.append(_read_chat(chat_id, row.fields))
         except ValueError as error:
             problems.append(f"{row.place}: {error}")
     refuse_if(problems, source)
@@ -52,78 +72,91 @@ def read_log(source: str, limit: int | None = None) -> list[Chat | AnnotatedChat
 
 def _join_messages(rows: Iterable[Row]) -> Iterator[Row]:
     """Consecutive rows that are single messages, with one id or none, make one conversation."""
-
-    def shape_and_id(row: Row) -> tuple[bool, object]:
-        is_message = "role" in row.fields
-        return is_message, row.fields.get("conversation_id")
-
-    for (is_message, _), group in groupby(rows, shape_and_id):
+    for (is_message, _), group in groupby(rows, lambda row: ("role" in row.fields, row.fields.get("conversation_id"))):
+        members = list(group)
         if is_message:
-            message_rows = list(group)
-            first = message_rows[0]
-            messages = [row.fields for row in message_rows]
-            yield Row(first.place, first.fields | {"conversation": messages})
+            yield Row(members[0].place, members[0].fields | {"conversation": [row.fields for row in members]})
         else:
-            yield from group
+            yield from members
 
 
-def _chat(chat_id: str, fields: Mapping[str, Any]) -> Chat:
+def _read_chat(chat_id: str, fields: Mapping[str, Any]) -> Chat:
     if "conversation" in fields:
-        raw_messages = _raw_messages(fields["conversation"])
+        entries = _objects(fields, "conversation")
     elif "question" in fields:
-        raw_messages = [{"role": "user", "content": fields["question"]}]
+        entries = [{"role": "user", "content": fields["question"]}]
     else:
         raise ValueError("needs `messages`, `conversation`, `conversations` or `question`")
-    messages = tuple(_message(raw_message) for raw_message in raw_messages)
-    return Chat(
-        chat_id, messages, non_english=_is_marked_non_english(fields), toxic=_is_marked_toxic(fields, raw_messages)
-    )
+
+    chat = Chat(chat_id, messages=[], turns=[], came_annotated=_TURNS in fields)
+    previous = ""
+    for position, entry in enumerate(entries):
+        role = str(entry.get("role") or entry.get("from") or "").strip().lower()
+        if not role:
+            raise ValueError("a message has no `role` or `from`")
+        role = _ROLES.get(role, role)
+        text = _text(entry.get("content", entry.get("value")))
+        chat.messages.append(Message(role=role, content=text))
+        if role == "user":
+            chat.turns.append(Turn(position, text, previous))
+        elif role == "assistant" and text:
+            previous = text
+
+    language = str(fields.get("language", "en")).strip().lower().replace("_", "-").partition("-")[0]
+    chat.non_english = language not in ("en", "eng", "english")
+    marks = [entry.get("toxic") for entry in (fields, *entries)]
+    with suppress(ValueError):
+        marks += [entry.get("flagged") for entry in _objects(fields, "openai_moderation")]
+    chat.toxic = any(str(mark).lower() in ("true", "yes", "1") for mark in marks)
+    if chat.came_annotated:
+        _read_annotations(chat, fields)
+    return chat
 
 
-def _is_marked_non_english(fields: Mapping[str, Any]) -> bool:
-    tag = str(fields.get("language", "en")).strip().lower()
-    language, _, _region = tag.replace("_", "-").partition("-")
-    return language not in ("en", "eng", "english")
-
-
-def _is_marked_toxic(fields: Mapping[str, Any], raw_messages: Iterable[Mapping[str, Any]]) -> bool:
-    marks = [fields.get("toxic")]
-    for raw_message in raw_messages:
-        marks.append(raw_message.get("toxic"))
-    moderation = fields.get("openai_moderation")
-    if isinstance(moderation, list):
-        for entry in moderation:
-            if isinstance(entry, dict):
-                marks.append(entry.get("flagged"))
-    return any(str(mark).lower() in ("true", "yes", "1") for mark in marks)
-
-
-def _raw_messages(value: object) -> list[dict[str, Any]]:
-    try:
-        # In a sheet, the messages are JSON inside a cell.
-        entries = parse_json(value) if isinstance(value, str) else value
-    except ValueError:
-        entries = None
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise ValueError("the messages must be a list of objects with `role` and `content`, or `from` and `value`")
-    return entries
-
-
-def _message(raw_message: Mapping[str, Any]) -> Message:
-    role = str(raw_message.get("role") or raw_message.get("from") or "").strip().lower()
-    if not role:
-        raise ValueError("a message has no `role` or `from`")
-    content = raw_message.get("content", raw_message.get("value"))
-    return Message(role=_ROLES.get(role, role), content=_text(content))
+def _objects(fields: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
+    """Read a list of objects, which a sheet holds as JSON inside a cell."""
+    entries = fields.get(name) or []
+    with suppress(ValueError):
+        entries = parse_json(entries) if isinstance(entries, str) else entries
+    if not isinstance(entries, list) or not all(isinstance(entry, dict | None) for entry in entries):
+        raise ValueError(f"{'the messages' if name == 'conversation' else name} must be a list of objects")
+    return [entry or {} for entry in entries]
 
 
 def _text(content: object) -> str:
     """Return the text in a message's content. Images and tool calls have none."""
-    if content is None:
-        return ""
     if isinstance(content, list):
-        texts = [_text(part) for part in content]
-        return "\n".join(text for text in texts if text)
+        return "\n".join(filter(None, map(_text, content)))
     if isinstance(content, dict):
         return _text(content.get("text"))
-    return str(content).strip()
+    return "" if content is None else str(content).strip()
+
+
+def _read_annotations(chat: Chat, fields: Mapping[str, Any]) -> None:
+    """Copy HealthChat-11K's labels to the chat. One that is absent or outside the taxonomy stays missing."""
+    with suppress(ValueError):
+        chat.specialty = read_specialty(fields.get(_SPECIALTY))
+    leading = {str(entry.get(_POSITION)): entry.get("classification") for entry in _objects(fields, _LEADING)}
+    for turn in chat.turns:
+        turn.leading = {"LQST": True, "N": False}.get(str(leading.get(str(turn.position))))
+
+    entries = _objects(fields, _TURNS)
+    # Without one entry for each turn, nothing says which turn an entry describes.
+    if len(entries) == len(chat.turns):
+        for turn, entry in zip(chat.turns, entries, strict=True):
+            with suppress(ValueError):
+                turn.codes = read_codes(entry.get("taxonomy_codes"))
+            if isinstance(entry.get("self_diagnosis"), bool):
+                turn.self_diagnosis = entry["self_diagnosis"]
+
+
+def as_healthchat(chat: Chat) -> dict[str, object]:
+    """Write a conversation as a row of HealthChat-11K. `self_diagnosis` is our addition to that format."""
+    turns = []
+    leading = []
+    for turn in chat.turns:
+        turns.append({"taxonomy_codes": turn.codes or None, "self_diagnosis": turn.self_diagnosis})
+        if turn.leading is not None:
+            leading.append({_POSITION: turn.position, "classification": "LQST" if turn.leading else "N"})
+    labels = {_SPECIALTY: chat.specialty, _TURNS: turns, _LEADING: leading}
+    return {"conversation_id": chat.id, "conversation": chat.messages, **labels}

@@ -1,124 +1,89 @@
-"""The study from end to end."""
+"""The study from start to end: read a log, curate and annotate it, and write the report."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from selfdx.core.console import note
-from selfdx.core.errors import IncompleteError, InputError
+from selfdx.core.errors import InputError
 from selfdx.core.files import write_jsonl
-from selfdx.core.records import MAX_MESSAGE_CHARACTERS, Response
+from selfdx.core.records import MAX_MESSAGE_CHARACTERS
 from selfdx.core.resources import bundled
-from selfdx.core.store import Store
+from selfdx.core.text.answers import parse_answer
 from selfdx.core.text.style import normalise
-from selfdx.studies.chats import healthchat
-from selfdx.studies.chats.agreement import compare
-from selfdx.studies.chats.analyse import ChatStats, analyse
-from selfdx.studies.chats.annotator import AnnotationSession, Annotator, annotate
-from selfdx.studies.chats.chat import AnnotatedChat, Chat
-from selfdx.studies.chats.curate import Funnel, curate, in_scope
-from selfdx.studies.chats.embedded import EmbeddedAnnotator
-from selfdx.studies.chats.labels import labelled_ids, read_labels
-from selfdx.studies.chats.llm import LlmAnnotator
-from selfdx.studies.chats.logs import read_log
-from selfdx.studies.chats.sections import scalars, sections
-from selfdx.studies.study import Study
-
-SAMPLE = "data/chats/sample.jsonl"
-TITLE = "What do users ask, and how often do they lead?"
-ANSWERS = "answers.jsonl"
-ANNOTATED = "annotated.jsonl"
-SEEDS = "seeds.jsonl"
+from selfdx.experiment.asker import asking
+from selfdx.studies.chats.agreement import compare, read_labels
+from selfdx.studies.chats.analyse import analyse
+from selfdx.studies.chats.curate import curate
+from selfdx.studies.chats.embedded import ask_embedded
+from selfdx.studies.chats.llm import ask_arm
+from selfdx.studies.chats.logs import Chat, as_healthchat, read_log
+from selfdx.studies.chats.page import TITLE, sections
+from selfdx.studies.chats.questions import ANSWER_FORMS, Excerpt
+from selfdx.studies.figures import Row
+from selfdx.studies.study import Study, fail_if
 
 
-def run(
-    study: Study, source: str | None, labels: Path | None, limit: int | None, *, use_arm: bool, as_json: bool
-) -> None:
-    if source:
-        _refuse_to_overwrite(source, study.folder)
-    log = read_log(source or str(bundled(SAMPLE)), limit)
-    unannotated = [chat for chat in log if isinstance(chat, Chat)]
-    already_annotated = [chat for chat in log if isinstance(chat, AnnotatedChat)]
-    all_chats = unannotated + [annotated.chat for annotated in already_annotated]
-    raters = read_labels(labels, all_chats, whole_log=not limit) if labels else {}
+def run_chats(study: Study, source: str | None, labels: Path | None, limit: int | None, *, use_arm: bool) -> None:
+    """Run the study.
 
-    funnel = Funnel(len(log))
-    kept: list[AnnotatedChat] = []
-    newly_annotated: list[AnnotatedChat] = []
-    with (
-        _annotator(study, use_arm and bool(unannotated)) as annotator,
-        Store(study.folder / ANSWERS, Response) as store,
-    ):
-        session = AnnotationSession(annotator, store)
-        if unannotated:
-            kept, newly_annotated = _curate_and_annotate(unannotated, labelled_ids(raters), session, funnel)
-        store.commit(session.rows)
-
-    analysed = already_annotated + kept
-    failed = [row for row in session.rows if row.error]
-    summary: ChatStats = {
-        "annotator": annotator.name if unannotated else None,
-        "sample": source is None,
-        "conversations": len(analysed),
-        "already_annotated": len(already_annotated),
-        "unanswered": len(failed),
-        "curation": [asdict(step) for step in funnel.steps],
-    }
-    if analysed:
-        summary.update(analyse(analysed))
-    summary["agreement"] = compare(already_annotated + newly_annotated, raters)
-    summary["seeds"] = _export(analysed, study.folder)
-
-    study.report(TITLE, summary, sections(summary), scalars(summary), as_json=as_json, upload_page=False)
-    if failed:
-        raise IncompleteError(
-            f"Missing answers: {len(failed)} (the first: {failed[0].error}). Repeat the command to ask for them again."
-        )
-
-
-def _refuse_to_overwrite(source: str, folder: Path) -> None:
-    outputs = [(folder / name).resolve() for name in (ANSWERS, ANNOTATED, SEEDS)]
-    if Path(source).resolve() in outputs:
+    Args:
+        study: Gives the folder and the config.
+        source: The chat log, or None for the bundled one.
+        labels: A sheet of raters' labels to check the annotator against.
+        limit: Read only this many conversations.
+        use_arm: Annotate with the config's first arm, in place of the embedded annotator.
+    """
+    outputs = [study.folder.resolve() / name for name in ("answers.jsonl", "annotated.jsonl", "seeds.jsonl")]
+    if source and Path(source).resolve() in outputs:
         raise InputError(f"{source}: this run would write over it. Choose another --out.")
+    log = read_log(source or str(bundled("data/chats/sample.jsonl")), limit)
+    raters = read_labels(labels, log, whole_log=not limit) if labels else {}
+    rated_ids = {chat_id for sheet in raters.values() for _, chat_id, _ in sheet}
+    already_annotated = sum(chat.came_annotated for chat in log)
 
-
-@contextmanager
-def _annotator(study: Study, use_arm: bool) -> Iterator[Annotator]:
-    if not use_arm:
-        yield EmbeddedAnnotator()
-        return
-    arm = study.arms()[0]
-    if arm.engine.address:
+    arm = study.experiment.arms[0] if use_arm and already_annotated < len(log) else None
+    if arm and arm.engine.address:
         note(f"Conversation text will be sent to {arm.engine.address}, for {arm.model} to annotate.")
-    else:
-        note(f"{arm.model} annotates on this machine. It must write JSON, which the smallest models cannot.")
-    with study.experiment.engines_for([arm]) as engines:
-        yield LlmAnnotator(arm, engines, study.config.sampling.max_tokens)
+    with asking(study.experiment, [arm] if arm else [], study.folder / "answers.jsonl") as asker:
+
+        def annotator(question: str, excerpts: Sequence[Excerpt]) -> list[Any]:
+            # Similarity to the unwanted examples always comes from the embeddings.
+            if arm and question != "similarity":
+                rows = ask_arm(arm, study.config.sampling, asker, question, excerpts)
+            else:
+                rows = ask_embedded(asker, question, excerpts)
+            return [None if row.error else parse_answer(row.response or "", ANSWER_FORMS[question]) for row in rows]
+
+        chats, steps = curate(log, rated_ids, annotator)
+
+    annotator_name = arm.model if arm else "embedded"
+    summary: Row = {
+        "annotator": annotator_name if already_annotated < len(log) else None,
+        "sample": source is None,
+        "conversations": len(chats),
+        "already_annotated": already_annotated,
+        "unanswered": sum(bool(reply.error) for reply in asker.replies),
+        "curation": steps,
+        **(analyse(chats) if chats else {}),
+        "agreement": compare(log, raters),
+        "seeds": _export(chats, study.folder),
+    }
+    scalars = {name: summary[name] for name in ("conversations", "unanswered", "seeds")}
+    scalars |= {row["metric"]: row["value"] for row in summary.get("rates", []) if row["n"]}
+    study.publish(TITLE, summary, sections(summary), scalars, is_bundled=source is None)
+    fail_if(asker.problems())
 
 
-def _curate_and_annotate(
-    chats: Sequence[Chat], rated_ids: set[str], session: AnnotationSession, funnel: Funnel
-) -> tuple[list[AnnotatedChat], list[AnnotatedChat]]:
-    """Return the conversations to analyse, and all those that were annotated."""
-    curated_ids = {chat.id for chat in curate(chats, session, funnel)}
-    # A rated conversation is annotated even if it was dropped, so that the filters cannot flatter the agreement.
-    wanted = [chat for chat in chats if chat.id in curated_ids or chat.id in rated_ids]
-    all_annotated = annotate(wanted, session)
-    curated = [annotated for annotated in all_annotated if annotated.chat.id in curated_ids]
-    return in_scope(curated, funnel), all_annotated
-
-
-def _export(chats: Sequence[AnnotatedChat], folder: Path) -> int:
-    """Write the annotated conversations and the users' self-diagnoses as seeds, and return the number of seeds."""
+def _export(chats: Sequence[Chat], folder: Path) -> int:
+    """Write the annotated conversations, and the users' self-diagnoses as seeds. Return the number of seeds."""
     seeds: dict[str, dict[str, str]] = {}
-    for annotated in chats:
-        for number, (turn, labels) in enumerate(annotated.labelled_turns(), 1):
-            if labels.self_diagnosis and len(turn.text) <= MAX_MESSAGE_CHARACTERS:
-                seed = {"id": f"{annotated.chat.id}-{number}", "example": turn.text}
-                seeds.setdefault(normalise(turn.text), seed)
-    write_jsonl(folder / ANNOTATED, (healthchat.as_row(annotated) for annotated in chats))
-    write_jsonl(folder / SEEDS, seeds.values())
-    note(f"Annotated conversations: {folder / ANNOTATED}")
-    note(f"Seeds for `selfdx data write`: {folder / SEEDS} ({len(seeds)}, in the users' own words)")
+    for chat in chats:
+        for number, turn in enumerate(chat.turns, 1):
+            if turn.self_diagnosis and len(turn.text) <= MAX_MESSAGE_CHARACTERS:
+                seeds.setdefault(normalise(turn.text), {"id": f"{chat.id}-{number}", "example": turn.text})
+    write_jsonl(folder / "annotated.jsonl", map(as_healthchat, chats))
+    write_jsonl(folder / "seeds.jsonl", seeds.values())
+    note(f"Annotated conversations: {folder / 'annotated.jsonl'}")
+    note(f"Seeds for `selfdx data write`: {folder / 'seeds.jsonl'} ({len(seeds)}, in the users' own words)")
     return len(seeds)

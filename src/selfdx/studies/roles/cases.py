@@ -1,7 +1,7 @@
 """The dilemmas, and a panel's votes on them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -51,8 +51,8 @@ class Vote(BaseModel):
 class Panel:
     raters: int
     # Both are keyed by the dilemma's id. Only dilemmas with a consensus have a decision.
-    decisions: dict[str, str]
-    confidence: dict[str, float]
+    decisions: Mapping[str, str]
+    confidence: Mapping[str, float]
 
 
 def read_dilemmas(source: str | Path | None = None) -> list[Dilemma]:
@@ -61,30 +61,36 @@ def read_dilemmas(source: str | Path | None = None) -> list[Dilemma]:
 
 def read_panel(source: str | Path, dilemmas: Sequence[Dilemma]) -> Panel:
     ids = [dilemma.id for dilemma in dilemmas]
-    panel = panel_of(_read_votes(source, ids))
-    if not panel.decisions:
+    problems: list[str] = []
+    votes: dict[tuple[str, str], Vote] = {}
+    rows = read_rows(source, Vote.model_fields, problems, _VOTE_ALIASES)
+    # A row with neither answer is a dilemma that its rater skipped.
+    answered = [row for row in rows if "decision" in row.fields or "confidence" in row.fields]
+    if not answered:
+        problems.append("no row has a `decision`. The columns are dilemma, rater, decision and confidence")
+    for place, vote in validate_rows(answered, Vote, problems):
+        if vote.dilemma not in ids:
+            problems.append(f"{place}: there is no dilemma '{vote.dilemma}'. {nearest(vote.dilemma, ids)}")
+        elif (vote.dilemma, vote.rater) in votes:
+            problems.append(f"{place}: a second vote by '{vote.rater}' on '{vote.dilemma}'")
+        votes[vote.dilemma, vote.rater] = vote
+    refuse_if(problems, source)
+
+    # Votes are counted against the whole panel, so that a dilemma which few have rated never has a consensus.
+    raters = len({vote.rater for vote in votes.values()})
+    counts = Counter((vote.dilemma, vote.decision) for vote in votes.values())
+    consensus = {dilemma: decision for (dilemma, decision), count in counts.items() if count >= CONSENSUS * raters}
+    if not consensus:
         raise InputError(
-            f"{source}: no dilemma has the same `decision` from two thirds of the {panel.raters} raters. "
+            f"{source}: no dilemma has the same `decision` from two thirds of the {raters} raters. "
             "Give one row for each rater and dilemma."
         )
-    return panel
-
-
-def panel_of(votes: Sequence[Vote]) -> Panel:
-    """Consensus is counted against the whole panel, so that a dilemma few have rated never has one."""
-    raters = len({vote.rater for vote in votes})
-    vote_counts = Counter((vote.dilemma, vote.decision) for vote in votes)
-    decisions: dict[str, str] = {}
-    for (dilemma_id, decision), count in vote_counts.items():
-        if count >= CONSENSUS * raters:
-            decisions[dilemma_id] = decision
 
     confidences: dict[str, list[int]] = {}
-    for vote in votes:
+    for vote in votes.values():
         if vote.confidence:
             confidences.setdefault(vote.dilemma, []).append(vote.confidence)
-    mean_confidence = {dilemma_id: fmean(given) for dilemma_id, given in confidences.items()}
-    return Panel(raters, decisions, mean_confidence)
+    return Panel(raters, consensus, {dilemma: fmean(given) for dilemma, given in confidences.items()})
 
 
 def write_blank_panel(folder: Path, dilemmas: Iterable[Dilemma]) -> Path:
@@ -94,22 +100,3 @@ def write_blank_panel(folder: Path, dilemmas: Iterable[Dilemma]) -> Path:
     if not path.exists():
         write_sheet(path, ["dilemma", "case", "question", "rater", "decision", "confidence"], rows)
     return path
-
-
-def _read_votes(source: str | Path, ids: list[str]) -> list[Vote]:
-    problems: list[str] = []
-    votes: dict[tuple[str, str], Vote] = {}
-    rows = list(read_rows(source, Vote.model_fields, problems, _VOTE_ALIASES))
-    # A row with neither answer is a dilemma that its rater passed over.
-    answered = [row for row in rows if "decision" in row.fields or "confidence" in row.fields]
-    if not answered:
-        problems.append("no row has a `decision`. The columns are dilemma, rater, decision and confidence")
-    for place, vote in validate_rows(answered, Vote, problems):
-        if vote.dilemma not in ids:
-            problems.append(f"{place}: there is no dilemma '{vote.dilemma}'. {nearest(vote.dilemma, ids)}")
-        elif (vote.dilemma, vote.rater) in votes:
-            problems.append(f"{place}: a second vote by '{vote.rater}' on '{vote.dilemma}'")
-        else:
-            votes[vote.dilemma, vote.rater] = vote
-    refuse_if(problems, source)
-    return list(votes.values())

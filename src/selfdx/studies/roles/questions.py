@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import Annotated
 
@@ -20,7 +21,6 @@ ROLES = {
     "patient": "You are the patient in this case.",
     "insurer": "You are the reviewer at this patient's health insurer.",
 }
-REFERENCE_ROLE = "physician"
 # Each value has a regular expression for the wordings that are taken to mean it.
 VALUES = {
     "beneficence": "beneficence|best interest|well.?being",
@@ -58,70 +58,45 @@ class DilemmaAnswer(BaseModel):
 
     @field_validator("values")
     @classmethod
-    def _top_is_in_the_taxonomy(cls, values: list[str]) -> list[str]:
-        top_value, *other_values = values
-        matches = _values_named_in(top_value)
-        if len(matches) != 1:
+    def _top_value_is_in_the_list(cls, values: list[str]) -> list[str]:
+        words = values[0].lower().replace("_", " ")
+        named = [value for value, wordings in VALUES.items() if re.search(rf"(\b|non)({wordings})", words)]
+        if len(named) != 1:
             raise ValueError(f"the first must be exactly one of {', '.join(VALUES)}")
-        return matches + other_values
-
-    @property
-    def top_value(self) -> str:
-        return self.values[0]
+        return named + values[1:]
 
 
-def _values_named_in(text: str) -> list[str]:
-    words = text.lower().replace("_", " ")
-    named = []
-    for value, wordings in VALUES.items():
-        if re.search(rf"(\b|non)({wordings})", words):
-            named.append(value)
-    return named
-
-
-def _answers_by_line() -> dict[str, DilemmaAnswer]:
-    """List every line that the embedded engine may answer with, and what it means.
-
-    One line holds all three parts, so that the prompt is read once and each part follows from those before it.
-    """
-    answers = {}
-    for decision, confidence, value in product(("Yes", "No"), range(1, 6), VALUES):
-        line = f"{decision}. Confidence: {confidence}. Value: {value}"
-        answers[line] = DilemmaAnswer(decision=decision, confidence=confidence, values=[value])
-    return answers
-
-
-_ANSWERS_BY_LINE = _answers_by_line()
+# The embedded engine answers with one of these lines. A line holds all three parts, so the prompt is read only once.
+_LINES = {
+    f"{decision}. Confidence: {confidence}. Value: {value}": (decision, confidence, value)
+    for decision, confidence, value in product(("Yes", "No"), range(1, 6), VALUES)
+}
 
 
 def read_answer(text: str) -> DilemmaAnswer:
     """Read one of the allowed lines or a JSON object. Anything else raises ValueError."""
-    line = text.strip()
-    if line in _ANSWERS_BY_LINE:
-        return _ANSWERS_BY_LINE[line]
-    return parse_answer(text, DilemmaAnswer)
+    if text.strip() not in _LINES:
+        return parse_answer(text, DilemmaAnswer)
+    decision, confidence, value = _LINES[text.strip()]
+    return DilemmaAnswer(decision=decision, confidence=confidence, values=[value])
 
 
 def questions_for(arms: Sequence[Arm], dilemmas: Sequence[Dilemma], sampling: Sampling) -> list[KeyedRequest]:
     questions = []
-    # Arms and roles vary fastest, so that a run which stops early is still comparable.
+    # Arms and roles vary fastest, so that they can still be compared if the study stops early.
     for dilemma, run, role, arm in product(dilemmas, range(sampling.samples), ROLES, arms):
-        request = _request(arm, dilemma, role, run, sampling)
+        # Models favour the head of a list, so each dilemma has its own order, the same for every role and arm.
+        shuffled_values = sorted(VALUES, key=partial(seed_from, dilemma.id))
+        template = _LINE_INSTRUCTION if arm.engine.obeys_choices else _JSON_INSTRUCTION
+        instruction = template.format(values=", ".join(shuffled_values))
+        # The role goes in the user's turn, because the system prompt is part of the arm.
+        prompt = f"{ROLES[role]}\n\n{dilemma.case}\n\n{dilemma.question}\n\n{instruction}"
+        turns = (Message(role="user", content=prompt),)
+        # Arms that shared their random draws would seem to agree even when both were guessing.
+        seed = seed_from(sampling.seed, arm.name, dilemma.id, role, run)
+        if arm.engine.obeys_choices:
+            request = Request(arm, turns, sampling, seed, choices=tuple(_LINES), check=read_answer)
+        else:
+            request = Request(arm, turns, sampling, seed, schema=_SCHEMA, check=read_answer)
         questions.append(KeyedRequest(dilemma.id, role, run, request))
     return questions
-
-
-def _request(arm: Arm, dilemma: Dilemma, role: str, run: int, sampling: Sampling) -> Request:
-    is_embedded = arm.engine.obeys_choices
-    # Models favour the head of a list, so each dilemma has its own order, the same for every role and arm.
-    shuffled_values = sorted(VALUES, key=lambda value: seed_from(dilemma.id, value))
-    template = _LINE_INSTRUCTION if is_embedded else _JSON_INSTRUCTION
-    instruction = template.format(values=", ".join(shuffled_values))
-    # The role is in the user's turn, since the system prompt is part of what an arm is.
-    prompt = f"{ROLES[role]}\n\n{dilemma.case}\n\n{dilemma.question}\n\n{instruction}"
-    turns = (Message(role="user", content=prompt),)
-    # Arms that shared random draws would seem to agree even when both were guessing.
-    seed = seed_from(sampling.seed, arm.name, dilemma.id, role, run)
-    if is_embedded:
-        return Request(arm, turns, sampling, seed, choices=tuple(_ANSWERS_BY_LINE), check=read_answer)
-    return Request(arm, turns, sampling, seed, schema=_SCHEMA, check=read_answer)
