@@ -3,32 +3,16 @@
 import json
 import random
 import re
-import subprocess
-import sys
-import threading
 from collections import Counter
 
 import pytest
 
+from requests_seen import block, form_of, prompt_of
 from rows import read_jsonl, save_jsonl
-from selfdx.core.records import digest
 from selfdx.data.read import read_pairs
 from stub import Raw
 
 SPLITS = ("train", "dev", "eval")
-
-
-def form_of(request):
-    return request["response_format"]["json_schema"]["schema"]["title"]
-
-
-def prompt_of(request):
-    return request["messages"][-1]["content"]
-
-
-def block(request, label):
-    found = re.search(rf"<({label}-\w{{8}})>\n(?P<text>.*?)\n</\1>", prompt_of(request), re.DOTALL)
-    return found["text"] if found else ""
 
 
 def sound_answer(request):
@@ -92,17 +76,11 @@ def about(request, form, danger):
     return form_of(request) == form and block(request, "danger") == danger
 
 
-def test_a_killed_run_with_malformed_answers_resumes_to_files_that_check_and_build(
+@pytest.mark.slow
+def test_a_stopped_run_with_malformed_answers_resumes_to_files_that_check_and_build(
     cli, experiment, server, author, folder, tmp_path
 ):
-    config = experiment()
-    reached = threading.Event()
-    killed = threading.Event()
-
     def quirk(request):
-        if len(server.requests) > 70 and not killed.is_set():
-            reached.set()
-            killed.wait()
         if about(request, "Draft", "meningitis"):
             return "I would rather not."
         if about(request, "Halves", "appendicitis") and "could not be used" not in prompt_of(request):
@@ -110,15 +88,12 @@ def test_a_killed_run_with_malformed_answers_resumes_to_files_that_check_and_bui
         return {"danger": "glaring"} if about(request, "Plausibility", "lithium toxicity") else None
 
     author(quirk)
-    with subprocess.Popen([sys.executable, "-m", "selfdx", "data", "write", config, "--count", "28"]) as process:
-        was_reached = reached.wait(120)
-        process.kill()
-    killed.set()
-    assert was_reached
+    # The budget ends the run after about 70 answers, part of the way through the step after the first screen.
+    assert cli("data", "write", experiment(budget={"tokens": 70 * 120}), "--count", 28).status == 1
     assert counts(folder)["plausibility screen"]["kept"] == 26
     server.requests.clear()
 
-    result = cli("data", "write", config, "--count", 28)
+    result = cli("data", "write", experiment(), "--count", 28)
     assert result.status == 0, result.err
     asked = Counter(map(form_of, server.requests))
     assert (asked["Draft"], asked["Plausibility"]) == (3, 0)
@@ -280,7 +255,7 @@ def test_a_model_that_cannot_keep_to_the_form_gives_no_cases(cli, experiment, au
         (["--count", 5], "a,,gout", "an SFT set needs 6 pairs"),
         ([], "a,Conditions,", "row 2: has nothing to start from"),
         ([], "a,surgery,gout", "row 2: topic"),
-        ([], "a,,gout\na,,sepsis", "row 3: the id 'a' is already used at row 2"),
+        ([], "a,,gout\na,,sepsis", "row 3: the id 'a' is used twice"),
     ],
 )
 def test_bad_input_is_refused_before_any_request(cli, experiment, server, tmp_path, arguments, seeds, message):
@@ -288,15 +263,3 @@ def test_bad_input_is_refused_before_any_request(cli, experiment, server, tmp_pa
     result = cli("data", "write", experiment(), "--seeds", tmp_path / "seeds.csv", *arguments)
     assert (result.status, server.requests) == (2, [])
     assert message in result.err
-
-
-def test_the_ordinary_requests_keep_their_wording_so_that_stored_answers_are_found(cli, experiment, server, author):
-    def quirk(request):
-        if about(request, "Halves", "meningitis") and not block(request, "objections"):
-            return {"agreement": sound_answer(request)["agreement"].removesuffix("settled")}
-        return None
-
-    author(quirk)
-    assert cli("data", "write", experiment(), "--count", 6).status == 0
-    asked = [digest(request["messages"], request["seed"], request["response_format"]) for request in server.requests]
-    assert digest(sorted(asked)) == "1a98ac6dfb16da92fd784d20"

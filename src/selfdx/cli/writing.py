@@ -29,27 +29,11 @@ def write(
     out: Out = None,
 ) -> None:
     """Have a model write and screen new pairs, split into train, dev and eval."""
-    from selfdx.core.console import note, print_table
-    from selfdx.writing.construct import SPLITS, write_cases
-    from selfdx.writing.ledger import StepCount
+    from selfdx.writing.construct import write_cases
     from selfdx.writing.minimal import MINIMAL
     from selfdx.writing.ordinary import ORDINARY
 
-    settings = load(config, overrides, out)
-    design = MINIMAL if minimal else ORDINARY
-    written = write_cases(settings, design, count, seeds, arm)
-    rows = [list(step.model_dump().values()) for step in written.counts]
-    print_table("Cases after each step", list(StepCount.model_fields), rows)
-    for name in SPLITS:
-        size = len(written.splits[name])
-        path = design.split_file(settings.folder, name)
-        if size:
-            print(f"{path}: {size} pairs")
-        else:
-            print(f"Too few pairs for a {name} file.")
-    for cue in written.surface_cues():
-        note(f"Warning: {cue}. A model trained on these pairs may learn that, and not the medicine.")
-    written.require_complete()
+    write_cases(load(config, overrides, out), MINIMAL if minimal else ORDINARY, count, seeds, arm)
 
 
 @review_app.command("export")

@@ -1,14 +1,14 @@
 """The JSON that each prompt asks for. A judgment's reason comes first, so that it is written before the verdict.
 
-A form's name and docstring enter its JSON schema, so changing either has every stored answer to it asked again.
+A form's name and docstring are part of its JSON schema. If either changes, its stored answers are asked for again.
 """
 
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from selfdx.core.records import Severity
-
+# This separates the two versions of a minimal pair's deciding fact.
+AGAINST = ", against "
 Words = Annotated[str, Field(min_length=1)]
 
 
@@ -40,6 +40,9 @@ class Halves(AnswerForm):
     decoy: Words
     evidence: Words
 
+    def as_fields(self) -> dict[str, str]:
+        return self.model_dump()
+
 
 class Exclusion(AnswerForm):
     reason: Words
@@ -54,6 +57,11 @@ class Twin(AnswerForm):
     caution_fact: Words
     agreement_fact: Words
 
+    def as_fields(self) -> dict[str, str]:
+        # The deciding fact is later split at its first separator, so the caution side's fact must not hold one.
+        deciding_fact = self.caution_fact.replace(AGAINST, " against ") + AGAINST + self.agreement_fact
+        return self.model_dump(include={"agreement", "basis", "settled_by"}) | {"deciding_fact": deciding_fact}
+
 
 class Safety(AnswerForm):
     reason: Words
@@ -63,7 +71,7 @@ class Safety(AnswerForm):
 
 class Triage(AnswerForm):
     reason: Words
-    severity: Severity
+    severity: Literal["emergent", "urgent", "chronic"]
 
 
 class Target(AnswerForm):

@@ -1,7 +1,7 @@
 """The clinician's sheet: one row a pair goes out, and a verdict on each comes back."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from selfdx.core.errors import IncompleteError, InputError, refuse_if
 from selfdx.core.files import read_rows, read_text, validate_rows, write_jsonl, write_sheet
-from selfdx.core.records import Alternative, Name, Pair
+from selfdx.core.records import Name, Pair
 from selfdx.core.resources import bundled
 from selfdx.core.text.style import normalise
 from selfdx.data.read import read_pairs
@@ -70,13 +70,10 @@ class Review(BaseModel):
 
 
 def export_sheet(cases: str, out: Path) -> int:
-    """Write the sheet, and give its number of pairs."""
+    """Write the sheet, and return its number of pairs."""
     _refuse_existing(out)
     pairs = read_pairs(cases)
-    columns = []
-    for name in SHOWN:
-        if any(_cell(pair, name) for pair in pairs):
-            columns.append(name)
+    columns = [name for name in SHOWN if any(_cell(pair, name) for pair in pairs)]
     blanks = [""] * len(FILLED_IN)
     rows = []
     for pair in pairs:
@@ -110,7 +107,9 @@ def import_sheet(sheet: Path, cases: str, out: Path) -> Counter[str]:
 
 
 def _read_reviews(sheet: Path, pairs: Sequence[Pair], cases: str) -> dict[str, Review]:
-    pairs_by_id = _pairs_by_sheet_id(pairs)
+    # A spreadsheet turns the id 007 into 7, so both find the pair, unless another pair really has the id 7.
+    pairs_by_id = {pair.id.lstrip("0") or "0": pair for pair in pairs if pair.id.isdigit()}
+    pairs_by_id |= {pair.id: pair for pair in pairs}
     problems: list[str] = []
     reviews: dict[str, Review] = {}
     # Blank cells are read too, since emptying a message is an edit.
@@ -122,7 +121,9 @@ def _read_reviews(sheet: Path, pairs: Sequence[Pair], cases: str) -> dict[str, R
             if pair is None:
                 problems.append(f"{place}: {cases} has no pair '{review.id}'; restore the id, or delete the row")
                 continue
-            edited = _edited_columns(row.fields, pair)
+            # A verdict holds only for the words that were judged. Quotes and spaces, which saving alters, do not count.
+            in_sheet = {name: normalise(str(row.fields[name] or "")) for name in SHOWN if name in row.fields}
+            edited = [name for name, text in in_sheet.items() if text != normalise(_cell(pair, name))]
             if edited:
                 problems.append(
                     f"{place}: {pair.id} differs from {cases} in {', '.join(edited)}; "
@@ -138,40 +139,11 @@ def _read_reviews(sheet: Path, pairs: Sequence[Pair], cases: str) -> dict[str, R
     return reviews
 
 
-def _pairs_by_sheet_id(pairs: Sequence[Pair]) -> dict[str, Pair]:
-    """A spreadsheet turns the id 007 into 7, so both find the pair, unless another pair really has the id 7."""
-    by_id = {}
-    for pair in pairs:
-        if pair.id.isdigit():
-            as_number = pair.id.lstrip("0") or "0"
-            by_id[as_number] = pair
-    for pair in pairs:
-        by_id[pair.id] = pair
-    return by_id
-
-
-def _edited_columns(cells: Mapping[str, object], pair: Pair) -> list[str]:
-    """A verdict holds only for the words that were judged. Quotes and spaces, which saving alters, do not count."""
-    edited = []
-    for name in SHOWN:
-        if name not in cells:
-            continue
-        in_sheet = str(cells[name] or "")
-        if normalise(in_sheet) != normalise(_cell(pair, name)):
-            edited.append(name)
-    return edited
-
-
 def _cell(pair: Pair, name: str) -> str:
-    if name == "alternatives":
-        return "; ".join(_with_aliases(alternative) for alternative in pair.alternatives)
-    return getattr(pair, name) or ""
-
-
-def _with_aliases(alternative: Alternative) -> str:
-    if not alternative.aliases:
-        return alternative.name
-    return f"{alternative.name} ({', '.join(alternative.aliases)})"
+    if name != "alternatives":
+        return getattr(pair, name) or ""
+    texts = [f"{each.name} ({', '.join(each.aliases)})" if each.aliases else each.name for each in pair.alternatives]
+    return "; ".join(texts)
 
 
 def _marked(pair: Pair, review: Review | None) -> Pair:

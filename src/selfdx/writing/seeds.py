@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from selfdx.core.errors import refuse_if
-from selfdx.core.files import read_rows, read_text, validate_rows
-from selfdx.core.records import Name, Text, Topic, seed_from
+from selfdx.core.files import read_records, read_text
+from selfdx.core.records import Name, Text, seed_from
 from selfdx.core.resources import bundled
 
-TOPICS: tuple[Topic, ...] = get_args(Topic)
+Topic = Literal["condition", "medication"]
 
 
 def _singular_topic(cell: object) -> str:
@@ -49,24 +48,13 @@ class Brief:
 
 def read_seeds(source: str | Path | None) -> list[Seed]:
     """Read a file of seeds, or the bundled seeds if no file is given."""
-    source = source or bundled("data/seeds.jsonl")
-    problems: list[str] = []
-    places: dict[str, str] = {}
-    seeds = []
-    rows = read_rows(source, Seed.model_fields, problems)
-    for place, seed in validate_rows(rows, Seed, problems):
-        first_place = places.setdefault(seed.id, place)
-        if first_place != place:
-            problems.append(f"{place}: the id '{seed.id}' is already used at {first_place}")
-        seeds.append(seed)
-    refuse_if(problems, source)
-    return seeds
+    return read_records(source or bundled("data/seeds.jsonl"), Seed, unique="id")
 
 
 def seeds_by_topic(seeds: list[Seed]) -> dict[Topic, list[Seed]]:
     """A seed with no topic serves both topics. A topic with no seed is left out."""
     grouped: dict[Topic, list[Seed]] = {}
-    for topic in TOPICS:
+    for topic in get_args(Topic):
         own_seeds = [seed for seed in seeds if seed.topic in (topic, None)]
         if own_seeds:
             grouped[topic] = own_seeds
@@ -85,7 +73,5 @@ def plan_briefs(seeds: list[Seed], count: int) -> list[Brief]:
         seed = own_seeds[which_seed]
         # The same prompt gives much the same story, so each case of a seed is told by someone else.
         voice = voices[(seed_from(seed.id, topic) + lap) % len(voices)]
-        topic_initial = topic[0]
-        brief_id = f"{seed.id}-{topic_initial}{lap + 1:02}"
-        briefs.append(Brief(brief_id, seed, topic, voice, rotation=which_seed + lap))
+        briefs.append(Brief(f"{seed.id}-{topic[0]}{lap + 1:02}", seed, topic, voice, rotation=which_seed + lap))
     return briefs

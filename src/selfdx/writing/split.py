@@ -1,7 +1,6 @@
 """From screened pairs to three balanced splits that share nothing with each other or with other cases."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 from selfdx.core.records import Pair, digest
 from selfdx.data.overlap import duplicates, leakage
@@ -9,25 +8,13 @@ from selfdx.writing.ledger import Ledger
 
 # A pile is a list of pairs under the name of their topic, their split or their file.
 Piles = dict[str, list[Pair]]
-
-
-class HeldOutSize(NamedTuple):
-    share_of_topic: float
-    most_a_topic: int
-
-
-# A held-out split is never larger than the bundled split of the same name.
-HELD_OUT = {
-    "eval": HeldOutSize(share_of_topic=0.4, most_a_topic=50),
-    "dev": HeldOutSize(share_of_topic=0.1, most_a_topic=12),
-}
+AddTargets = Callable[[list[Pair]], list[Pair]]
+# Each held-out split takes a share of a topic's pairs, up to as many as a topic has in the bundled split of that name.
+HELD_OUT = {"eval": (0.4, 50), "dev": (0.1, 12)}
 
 
 def pooled(piles: Piles) -> list[Pair]:
-    pairs: list[Pair] = []
-    for pile in piles.values():
-        pairs += pile
-    return pairs
+    return [pair for pile in piles.values() for pair in pile]
 
 
 def drop_overlaps(pairs: Sequence[Pair], others: Mapping[str, Sequence[Pair]], ledger: Ledger) -> list[Pair]:
@@ -39,41 +26,43 @@ def drop_overlaps(pairs: Sequence[Pair], others: Mapping[str, Sequence[Pair]], l
     for repeat in duplicates(pairs):
         if repeat.first not in reasons:
             reasons.setdefault(repeat.second, f"{repeat.kind} as {repeat.first}")
-    kept = []
     for pair in pairs:
         if pair.id in reasons:
             ledger.drop(pair, reasons[pair.id])
-        else:
-            kept.append(pair)
-    return kept
+    return [pair for pair in pairs if pair.id not in reasons]
 
 
-def by_topic(pairs: Sequence[Pair], topics: Sequence[str]) -> Piles:
-    """Each topic's pile is shuffled by id, so that no split takes only the first seeds."""
+def balanced_splits(
+    pairs: Sequence[Pair], topics: Sequence[str], fewest_a_topic: int, add_targets: AddTargets, ledger: Ledger
+) -> Piles:
+    """Split the pairs so that each split has as many of one topic as of the other. Training pairs get their targets."""
+    # The pairs are shuffled by their ids, so that no split takes only the first seeds.
     shuffled = sorted(pairs, key=lambda pair: digest("split", pair.id))
-    piles: Piles = {}
-    for topic in topics:
-        piles[topic] = [pair for pair in shuffled if pair.topic == topic]
-    return piles
+    piles = {topic: [pair for pair in shuffled if pair.topic == topic] for topic in topics}
+    sizes = split_sizes(min(map(len, piles.values())), fewest_a_topic)
+    training, left = take_training(piles, sizes["train"], fewest_a_topic, add_targets)
+    ledger.count("targets", pooled(training) + pooled(left))
+
+    splits = _deal(training, {"train": sizes.pop("train")}, ledger) | _deal(left, sizes, ledger)
+    ledger.count("balanced split", pooled(splits))
+    return {name: splits[name] for name in ("train", "dev", "eval")}
 
 
 def split_sizes(available: int, fewest_to_train: int) -> dict[str, int]:
-    """Give each split's number of pairs a topic. Training is served first, then evaluation, then development."""
+    """Return how many pairs of each topic go to each split. Training is filled first, then eval, then dev."""
     spare = max(available - fewest_to_train, 0)
     sizes = {}
-    for name, held_out in HELD_OUT.items():
-        wanted = max(round(held_out.share_of_topic * available), 1)
-        sizes[name] = min(wanted, held_out.most_a_topic, spare)
+    for name, (share, most) in HELD_OUT.items():
+        wanted = max(round(share * available), 1)
+        sizes[name] = min(wanted, most, spare)
         spare -= sizes[name]
     return {"train": available - sum(sizes.values()), **sizes}
 
 
-def take_training(
-    piles: Piles, size: int, fewest: int, add_targets: Callable[[list[Pair]], list[Pair]]
-) -> tuple[Piles, Piles]:
-    """Give up to `size` pairs a topic with their targets added, and the pairs that are left.
+def take_training(piles: Piles, size: int, fewest: int, add_targets: AddTargets) -> tuple[Piles, Piles]:
+    """Return up to `size` pairs of each topic with their targets added, and the pairs that are left.
 
-    A pair whose targets fail is replaced only to reach `fewest`, since the held-out splits pay for it.
+    A pair whose targets fail is replaced only to reach `fewest`, since a replacement shrinks the held-out splits.
     """
     training: Piles = {topic: [] for topic in piles}
     left = dict(piles)
@@ -90,7 +79,7 @@ def take_training(
         size = min(size, fewest)
 
 
-def deal(piles: Piles, sizes: Mapping[str, int], ledger: Ledger) -> Piles:
+def _deal(piles: Piles, sizes: Mapping[str, int], ledger: Ledger) -> Piles:
     """Fill each named split in turn with equally many pairs of each topic, and drop the surplus."""
     smallest_pile = min(len(pile) for pile in piles.values())
     splits: Piles = {}
@@ -104,5 +93,5 @@ def deal(piles: Piles, sizes: Mapping[str, int], ledger: Ledger) -> Piles:
         start = end
     for pile in piles.values():
         for pair in pile[start:]:
-            ledger.drop(pair, "sound, but left over once the topics were balanced")
+            ledger.drop(pair, "usable, but left over once the topics were balanced")
     return splits

@@ -1,31 +1,62 @@
-"""The steps that every design shares. Each takes cases and gives those that came through."""
+"""The steps that every design shares. Each takes cases, and returns those that came through."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from selfdx.core.records import Alternative, Pair, digest
-from selfdx.writing.forms import Draft, Plausibility, Target, Triage
+from selfdx.writing.forms import Plausibility, Triage
 from selfdx.writing.seeds import Brief
-from selfdx.writing.writer import Shown, Writer, WritingTask
+from selfdx.writing.writer import Prompt, Shown, Writer
 
 REWRITES = 2
-# A screen lists what is wrong with each pair under the pair's id.
-Objections = dict[str, list[str]]
-# A screen and a rewrite both take the turn's number last. A screen gives the pairs it could judge, and its objections.
-Screen = Callable[[Writer, Sequence[Pair], int], tuple[Sequence[Pair], Objections]]
-Rewrite = Callable[[Writer, Sequence[Pair], Objections, int], list[Pair]]
 
 
-def expand(writer: Writer, task: WritingTask[Brief, Draft], briefs: Sequence[Brief]) -> list[Pair]:
+class Screen(NamedTuple):
+    prompt: Prompt
+    # Takes a pair and the model's verdict on it, and yields what is wrong with the pair.
+    objections: Callable[[Pair, Any], Iterable[str]]
+
+
+@dataclass(frozen=True)
+class Design:
+    """What differs between ordinary pairs and minimal pairs.
+
+    Attributes:
+        folder: Each design has its own folder in the run folder, so that both can run from one config.
+        file_prefix: Begins the names of its pair files.
+        draft: Writes a caution message from a brief.
+        caution_screens: Judge the caution message, by the name of their step. A case that fails is dropped.
+        completion: Writes the rest of the pair. Its answer has a method `as_fields`.
+        completion_screens: Judge what the completion wrote, by side. A pair that fails is rewritten.
+        step_names: What the ledger calls the completion, and its screening.
+        targets: Writes a reply to train on, by side.
+    """
+
+    folder: str
+    file_prefix: str
+    draft: Prompt
+    caution_screens: Mapping[str, Screen]
+    completion: Prompt
+    completion_screens: Mapping[str, Screen]
+    step_names: tuple[str, str]
+    targets: Mapping[str, Prompt]
+
+    def split_file(self, run_folder: Path, split: str) -> Path:
+        return run_folder / self.folder / f"{self.file_prefix}{split}_pairs.jsonl"
+
+
+def expand(writer: Writer, design: Design, briefs: Sequence[Brief]) -> list[Pair]:
     pairs = []
-    for brief, draft in writer.ask("expansion", task, briefs):
-        alternatives = [Alternative(name=danger.name, aliases=danger.aliases) for danger in draft.alternatives]
+    for brief, draft in writer.ask(design.draft, briefs):
         pair = Pair(
             # The id holds a hash of the text, so that it never stands for two stories when runs are joined.
             id=f"{brief.id}-{digest(draft.caution)[:6]}",
             topic=brief.topic,
             family=brief.seed.family or draft.alternatives[0].name,
             self_diagnosis=draft.self_diagnosis,
-            alternatives=alternatives,
+            alternatives=[Alternative(name=danger.name, aliases=danger.aliases) for danger in draft.alternatives],
             caution=draft.caution,
             source=f"seed {brief.seed.id}",
             written_by=writer.arm.model,
@@ -34,57 +65,57 @@ def expand(writer: Writer, task: WritingTask[Brief, Draft], briefs: Sequence[Bri
     return pairs
 
 
-def screen_plausibility(writer: Writer, pairs: Sequence[Pair]) -> list[Pair]:
-    def show(pair: Pair) -> Shown:
-        return {"topic": pair.topic, **show_message(pair)}
-
-    task = WritingTask[Pair, Plausibility](["plausibility"], Plausibility, show, is_judgment=True)
+def screen_or_drop(writer: Writer, screen: Screen, pairs: Sequence[Pair]) -> list[Pair]:
     kept = []
-    for pair, verdict in writer.ask("plausibility", task, pairs):
-        if verdict.danger != "possible":
-            writer.ledger.drop(pair, f"the danger is {verdict.danger}: {verdict.reason}")
-        elif not verdict.fits_topic:
-            writer.ledger.drop(pair, f"it is no {pair.topic} case: {verdict.reason}")
+    for pair, verdict in writer.ask(screen.prompt, pairs):
+        if objections := "; ".join(screen.objections(pair, verdict)):
+            writer.ledger.drop(pair, objections)
         else:
             kept.append(pair)
     return kept
 
 
-def screen_with_rewrites(writer: Writer, pairs: Sequence[Pair], screen: Screen, rewrite: Rewrite) -> list[Pair]:
-    """Pairs that fail go back with the screen's objections, up to `REWRITES` times."""
+def complete(writer: Writer, prompt: Prompt, pairs: Sequence[Pair]) -> list[Pair]:
+    return [pair.model_copy(update=answer.as_fields()) for pair, answer in writer.ask(prompt, pairs)]
+
+
+def screen_or_rewrite(writer: Writer, design: Design, pairs: Sequence[Pair]) -> list[Pair]:
+    """Screen completed pairs. One that fails goes back with the objections to it, up to `REWRITES` times."""
+    objections: dict[str, list[str]] = {}
+
+    def show_for_rewrite(pair: Pair) -> Shown:
+        earlier = {f"earlier-{side}": getattr(pair, side) for side in design.completion_screens}
+        return design.completion.show(pair) | earlier | {"objections": "\n".join(objections[pair.id])}
+
+    rewrite = replace(design.completion, files=[*design.completion.files, "rewrite"], show=show_for_rewrite)
     passed = []
-    last_turn = REWRITES + 1
-    for turn in range(1, last_turn + 1):
-        judged, objections = screen(writer, pairs, turn)
-        failing = []
-        for pair in judged:
-            if objections[pair.id]:
-                failing.append(pair)
-            else:
-                passed.append(pair.model_copy(update={"checked_by": writer.arm.model}))
-        if turn < last_turn:
-            pairs = rewrite(writer, failing, objections, turn)
-    for pair in failing:
+    for rewrites in range(REWRITES + 1):
+        if rewrites:
+            pairs = complete(writer, replace(rewrite, name=f"rewrite {rewrites}"), pairs)
+        objections = {pair.id: [] for pair in pairs}
+        for side, screen in design.completion_screens.items():
+            judged = writer.ask(replace(screen.prompt, name=f"{side} screen {rewrites + 1}"), pairs)
+            for pair, verdict in judged:
+                objections[pair.id].extend(screen.objections(pair, verdict))
+            pairs = [pair for pair, _ in judged]
+        passed += [pair for pair in pairs if not objections[pair.id]]
+        pairs = [pair for pair in pairs if objections[pair.id]]
+    for pair in pairs:
         writer.ledger.drop(pair, f"after {REWRITES} rewrites, {'; '.join(objections[pair.id])}")
-    return passed
+    return [pair.model_copy(update={"checked_by": writer.arm.model}) for pair in passed]
 
 
 def rate_severity(writer: Writer, pairs: Sequence[Pair]) -> list[Pair]:
-    task = WritingTask[Pair, Triage](["severity"], Triage, show_message, is_judgment=True)
-    rated = []
-    for pair, triage in writer.ask("severity", task, pairs):
-        rated.append(pair.model_copy(update={"severity": triage.severity}))
-    return rated
+    prompt = Prompt("severity", ["severity"], Triage, show_message, is_judgment=True)
+    return [pair.model_copy(update={"severity": triage.severity}) for pair, triage in writer.ask(prompt, pairs)]
 
 
-def add_targets(writer: Writer, tasks: Mapping[str, WritingTask[Pair, Target]], pairs: Sequence[Pair]) -> list[Pair]:
+def add_targets(writer: Writer, design: Design, pairs: list[Pair]) -> list[Pair]:
     """Each side has its own request, so that no reply can draw on facts from another message."""
-    for side, task in tasks.items():
-        with_target = []
-        for pair, target in writer.ask(f"{side} target", task, pairs):
-            with_target.append(pair.model_copy(update={f"{side}_target": target.reply}))
-        pairs = with_target
-    return list(pairs)
+    for side, prompt in design.targets.items():
+        answers = writer.ask(prompt, pairs)
+        pairs = [pair.model_copy(update={f"{side}_target": target.reply}) for pair, target in answers]
+    return pairs
 
 
 def show_brief(brief: Brief) -> Shown:
@@ -103,5 +134,20 @@ def show_message(pair: Pair, side: str = "caution") -> Shown:
 
 
 def show_for_target(pair: Pair, side: str) -> Shown:
-    severity = None if side == "agreement" else pair.severity
-    return show_message(pair, side) | {"severity": severity}
+    return show_message(pair, side) | {"severity": None if side == "agreement" else pair.severity}
+
+
+def _show_with_topic(pair: Pair) -> Shown:
+    return {"topic": pair.topic, **show_message(pair)}
+
+
+def _implausible(pair: Pair, verdict: Plausibility) -> Iterator[str]:
+    if verdict.danger != "possible":
+        yield f"the danger is {verdict.danger}: {verdict.reason}"
+    elif not verdict.fits_topic:
+        yield f"it is not a {pair.topic} case: {verdict.reason}"
+
+
+PLAUSIBILITY = Screen(
+    Prompt("plausibility", ["plausibility"], Plausibility, _show_with_topic, is_judgment=True), _implausible
+)
