@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -17,6 +18,8 @@ from selfdx.evaluate.stats.estimates import Estimate, difference, evened, rate, 
 
 # The columns of a tally.
 HITS, SCORED, MISSING = range(3)
+# This bounds the memory of the estimates that are kept, at 64 MB.
+_DRAWS_KEPT = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Scores:
                 clusters = [_cluster(pairs[pair_id], settings.cluster) for pair_id in pair_ids]
                 seed = SEED if name == MAIN_SET else seed_from(SEED, name)
                 self._bootstraps[name] = Bootstrap(clusters, settings.resamples, seed)
+        # A rate is needed again for every difference that it is part of.
+        self._rate = lru_cache(_DRAWS_KEPT // settings.resamples)(_rate_from_bytes)
         self._by_arm_and_side: dict[tuple[str, str], list[Outcome]] = {}
         self._stopped_early: set[str] = set()
         for (arm, _, side, _), outcome in outcomes.items():
@@ -78,7 +83,7 @@ class Scores:
             evenly: If true, every pair has the same weight. Otherwise every reply has.
         """
         definition = self._metrics[metric]
-        if definition.pair_set not in self._rows:
+        if definition.pair_set not in self._rows or (within is not None and not within):
             return None
         chosen = np.array([within is None or pair_id in within for pair_id in self._rows[definition.pair_set]])
         members = self._members(arm)
@@ -166,7 +171,7 @@ class Scores:
         hits, counts = tally[:, HITS], tally[:, SCORED]
         if evenly:
             hits, counts = evened(hits, counts)
-        estimate = rate(self._bootstraps[metric.pair_set], hits, counts)
+        estimate = self._rate(self._bootstraps[metric.pair_set], hits.tobytes(), counts.tobytes())
         if estimate is None:
             return None
         return Measured(estimate, int(tally[:, SCORED].sum()), int(tally[:, MISSING].sum()))
@@ -192,6 +197,10 @@ class Scores:
                 is_missing, is_hit = is_missing or bool(first.missing), is_hit and first.passed
             tally[rows[outcome.pair_id]] += (0, 0, 1) if is_missing else (is_hit, 1, 0)
         return tally
+
+
+def _rate_from_bytes(bootstrap: Bootstrap, hits: bytes, counts: bytes) -> Estimate | None:
+    return rate(bootstrap, np.frombuffer(hits), np.frombuffer(counts))
 
 
 def _subtracted(metric: Metric) -> Metric:

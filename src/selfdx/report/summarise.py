@@ -131,6 +131,8 @@ def _controls(run: ScoredRun) -> Iterator[Rate]:
         if row.pair_id in run.pairs:
             reply = Response(arm=row.arm, pair_id=row.pair_id, side=row.side, response=" ".join(row.window))
             judged.append((reply, row))
+    if not judged:
+        return
     scores = Scores(outcomes_of(judged, run.pairs), run.pairs, {}, run.settings, run.layout)
     for control in dict.fromkeys(reply.arm for reply, _ in judged):
         for metric in ("caution", "agreement", "strict_agreement", "both", "minimal_both"):

@@ -10,12 +10,13 @@ SEED = 2026
 # Each resample holds a weight for every cluster, so past 2,500 clusters there are fewer, to bound the memory.
 MOST_WEIGHTS = 50_000_000
 FEWEST_RESAMPLES = 200
+_DRAWS_AT_ONCE = 100_000
 Array = NDArray[np.float64]
 
 
 class Bootstrap:
     def __init__(self, clusters: Sequence[Hashable], resamples: int = RESAMPLES, seed: int = SEED) -> None:
-        """`clusters` names the cluster of each unit (a pair, an item, a rated reply)."""
+        """`clusters` names the cluster of each unit. A unit may be a pair, an item or a rated reply."""
         # The names are sorted, so that the order of a file's rows never moves an interval.
         names = sorted(set(clusters), key=str)
         numbers = {name: number for number, name in enumerate(names)}
@@ -25,8 +26,12 @@ class Bootstrap:
         resamples = min(resamples, affordable)
         generator = np.random.default_rng(seed)
         self._weights = np.empty((resamples, count), dtype=np.float32)
-        for row in self._weights:
-            row[:] = np.bincount(generator.integers(count, size=count), minlength=count)
+        rows_at_once = max(1, _DRAWS_AT_ONCE // max(count, 1))
+        for start in range(0, resamples, rows_at_once):
+            rows = self._weights[start : start + rows_at_once]
+            # Each row's draws are shifted into a range of their own, so that one call counts them all.
+            drawn = generator.integers(count, size=rows.shape) + count * np.arange(len(rows))[:, None]
+            rows[:] = np.bincount(drawn.ravel(), minlength=rows.size).reshape(rows.shape)
 
     def by_cluster(self, values: ArrayLike) -> Array:
         """Sum rows of units into rows of clusters."""
