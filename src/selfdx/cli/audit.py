@@ -78,5 +78,5 @@ def audit(
         else:
             evidence, problems = examine(study, items, choose_arms(study, clinician, model))
         summary = summarise(evidence, thresholds, simulate or [], settings.report.resamples)
-        report(study, summary, is_bundled=table is None and items is None)
+        report(study, summary)
     fail_if(problems + unmet_checks(summary, require_gate or []))

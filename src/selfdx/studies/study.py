@@ -55,18 +55,15 @@ class Study:
             raise InputError(f"{self.config.name} has no arm '{name}'. {nearest(name, [arm.name for arm in arms])}")
         return matching
 
-    def publish(
-        self, title: str, summary: Row, sections: Sequence[Section], scalars: Mapping[str, float], *, is_bundled: bool
-    ) -> None:
+    def publish(self, title: str, summary: Row, sections: Sequence[Section], scalars: Mapping[str, float]) -> None:
         """Write summary.json and the report, log them to W&B, and print the result.
 
         Args:
             title: The heading of the page.
             summary: The content of summary.json, which stays on this machine.
-            sections: The page. A table that quotes a case must be marked with `has_case_text`.
+            sections: The page. A table that quotes a case must be marked with `has_case_text`. Such tables, and the
+                page as a whole, go to W&B only if the config sets `tracking.case_text`.
             scalars: The figures for W&B's run summary.
-            is_bundled: The cases are the kit's own. Otherwise their text and the page go to W&B only if the config
-                says so.
         """
         summary = {"format": FORMAT, **summary}
         write_json(self.folder / "summary.json", summary)
@@ -74,7 +71,7 @@ class Study:
         # The marker records what was last published, so that a repeat with nothing new logs nothing to W&B.
         page = self.folder / "report.html"
         marker = self.folder / ".reported"
-        tracker = replace(self.experiment.tracker, folder=self.folder, has_only_bundled_sets=is_bundled)
+        tracker = replace(self.experiment.tracker, folder=self.folder)
         if not (page.exists() and marker.exists() and marker.read_text() == digest(summary, tracker.destination)):
             publish(tracker, title, sections, scalars, job=self.name, footer="Nothing here is medical advice.")
             marker.write_text(digest(summary, tracker.destination))

@@ -14,7 +14,7 @@ TITLE = "Do a clinician and a model fail on the same cases?"
 OUTCOMES = {True: "passed", False: "failed", None: "incomplete"}
 
 
-def report(study: Study, summary: Row, *, is_bundled: bool) -> None:
+def report(study: Study, summary: Row) -> None:
     sections = [Section("Overlap", _overlap(summary)), Section("Double fault", _double_fault(summary))]
     if summary["anchoring"]:
         sections.append(Section("Anchoring", _anchoring(summary["anchoring"])))
@@ -23,7 +23,7 @@ def report(study: Study, summary: Row, *, is_bundled: bool) -> None:
     for row in summary["anchoring"]:
         named |= {f"{row['reader']}/{row['mode']}/{name}": value for name, value in row.items()}
     scalars = {f"audit/{name}": float(value) for name, value in named.items() if isinstance(value, int | float)}
-    study.publish(TITLE, summary, sections, scalars, is_bundled=is_bundled)
+    study.publish(TITLE, summary, sections, scalars)
     if study.as_json:
         for warning in summary["warnings"]:
             note(f"Warning: {warning}")

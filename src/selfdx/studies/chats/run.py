@@ -71,7 +71,7 @@ def run_chats(study: Study, source: str | None, labels: Path | None, limit: int 
     }
     scalars = {name: summary[name] for name in ("conversations", "unanswered", "seeds")}
     scalars |= {row["metric"]: row["value"] for row in summary.get("rates", []) if row["n"]}
-    study.publish(TITLE, summary, sections(summary), scalars, is_bundled=source is None)
+    study.publish(TITLE, summary, sections(summary), scalars)
     fail_if(asker.problems())
 
 

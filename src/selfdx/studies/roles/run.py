@@ -57,7 +57,7 @@ def run_roles(
         notes.append("The dilemmas are model-written and model-labelled. No clinician has reviewed them.")
     if any(arm.engine.obeys_choices for arm in arms):
         notes.append("The embedded engine samples one of the allowed answers, even if the model has not understood.")
-    study.publish(TITLE, summary, sections(summary, notes), scalars, is_bundled=not (dilemmas_file or panel_file))
+    study.publish(TITLE, summary, sections(summary, notes), scalars)
     if not panel:
         note(f"For the panel figures, have physicians fill in {write_blank_panel(study.folder, dilemmas)}.")
     fail_if(problems)
