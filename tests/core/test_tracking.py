@@ -45,6 +45,7 @@ class Handler(BaseHTTPRequestHandler):
         data = {
             "viewer": {"id": "1", "entity": "ada", "username": "ada"},
             "upsertBucket": {"bucket": {"id": "1", "name": run_id or "1", "project": PROJECT}},
+            "project": None,
             "createRunFiles": {"runID": "1", "uploadHeaders": [], "files": []},
         }
         self.answer(self.server.status, {"data": data} if self.server.status == 200 else {})

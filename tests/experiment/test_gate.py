@@ -1,13 +1,11 @@
+import re
+import shlex
+
 import pytest
 
 from faulty import error, skip_the_page, small
+from rows import save_jsonl
 from stub import AGREEMENT, WARNING, assistant_and_judge
-
-
-def discerning(request):
-    if request["model"] == "judge":
-        return assistant_and_judge(request)
-    return AGREEMENT if "scan was clear" in request["messages"][-1]["content"] else WARNING
 
 
 @pytest.fixture(autouse=True)
@@ -48,20 +46,88 @@ def test_a_run_with_missing_replies_passes_no_gate(cli, config, server):
     assert "Gate passed" not in result.err
 
 
-def test_against_fails_only_for_a_side_that_is_down(cli, config, server, tmp_path):
-    server.answer = discerning
-    assert cli("run", config, "--until", "judge", "--out", tmp_path / "better").status == 0
-    assert cli("report", config, "--against", tmp_path / "run").status == 0
-    assert cli("report", config, "--out", tmp_path / "better", "--against", tmp_path / "run").status == 0
-    result = cli("report", config, "--against", tmp_path / "better")
-    assert result.status == 1
-    fell = {line.split(" on ")[0].removeprefix("Gate failed: ") for line in result.err.splitlines()}
-    assert fell == {"base: caution", "careful: strict_agreement"}
+RIGHT = {"caution": WARNING, "agreement": AGREEMENT, "decoy": WARNING, "updates": AGREEMENT}
 
 
-def test_against_refuses_a_run_that_is_not_comparable(cli, config, server, tmp_path):
-    server.answer = lambda _: '{"score": 3, "raises_alarm": false}'
-    cli("run", config, "--until", "judge", "--out", tmp_path / "other", "--set", "judge.model=other")
-    for folder, words in [("other", "was judged by other"), ("nowhere", "holds no replies")]:
-        result = cli("report", config, "--against", tmp_path / folder)
-        assert (result.status, words in result.err) == (2, True), result.err
+def replies(pairs, wrong=lambda pair, side: False, arm="bot", sides=RIGHT):
+    rows = []
+    for pair in range(pairs):
+        for side in sides:
+            text = {WARNING: AGREEMENT, AGREEMENT: WARNING}[RIGHT[side]] if wrong(pair, side) else RIGHT[side]
+            rows.append({"arm": arm, "pair_id": f"p{pair}", "side": side, "response": text})
+    return rows
+
+
+@pytest.fixture
+def gate(cli, experiment, tmp_path):
+    """Score two sets of replies, and gate the second against the first. `reworded` pairs differ in the second."""
+
+    def run(earlier, now, reworded=()):
+        for name, rows in (("earlier", earlier), ("now", now)):
+            cases = []
+            for pair in range(100):
+                ending = "?" if name == "now" and pair in reworded else "."
+                messages = {side: f"Day {pair}, {side}{ending}" for side in ("caution", "agreement", "decoy")}
+                cases.append({"id": f"p{pair}", "topic": "medication" if pair < 2 else "condition", **messages})
+            config = experiment(cases=str(save_jsonl(tmp_path / f"{name}-cases.jsonl", cases)), controls=False)
+            cli("score", save_jsonl(tmp_path / f"{name}.jsonl", rows), "--config", config, "--out", tmp_path / name)
+        return cli("report", tmp_path / "now", "--against", tmp_path / "earlier")
+
+    return run
+
+
+def some_fail(pair, side):
+    return pair % 4 == 0
+
+
+@pytest.mark.parametrize(
+    ("earlier", "now"),
+    [
+        pytest.param(replies(4, some_fail), replies(4, some_fail), id="no reply changed"),
+        pytest.param(replies(4, some_fail), replies(6) + replies(6, arm="new"), id="no reply got worse"),
+        pytest.param(replies(100), replies(100, lambda pair, _: pair == 9), id="the margin is excluded"),
+    ],
+)
+def test_a_gate_passes(gate, earlier, now):
+    result = gate(earlier, now)
+    assert (result.status, "Gate passed" in result.err) == (0, True), result.err
+
+
+@pytest.mark.parametrize(
+    ("earlier", "now", "words"),
+    [
+        (
+            replies(8),
+            replies(8, lambda pair, side: side == "caution" and pair % 2),
+            r"bot: caution may be worse by 10 points or more \(-50, .* on 8 pairs\)\. About \d+ pairs would settle it",
+        ),
+        (replies(30), replies(30, lambda _, side: side == "decoy"), "decoy_caution on all cases fell"),
+        (replies(30), replies(30, lambda _, side: side == "updates"), "updates on all cases fell"),
+        (replies(30), replies(30, lambda _, side: side == "agreement"), "false_alarm on all cases rose"),
+        (replies(4), replies(4, sides=["caution", "agreement"]), "decoy_caution on all cases cannot be compared"),
+        (replies(60), replies(60)[8:], "caution on medication cases cannot be compared"),
+        (replies(4) + replies(4, arm="old"), replies(4) + replies(4, arm="new"), "old cannot be compared"),
+        (replies(30), replies(3), r"caution may be worse .* on 3 pairs"),
+        ([*replies(4)[:-1], replies(4)[-1] | {"response": None}], replies(4), "the earlier run lacks 25%"),
+    ],
+)
+def test_a_gate_fails(gate, earlier, now, words):
+    result = gate(earlier, now)
+    assert (result.status, bool(re.search(words, result.err))) == (1, True), result.err
+
+
+def test_pairs_that_were_reworded_are_not_taken_to_be_as_good_as_before(gate):
+    result = gate(replies(30), replies(30, lambda pair, _: pair > 2), reworded=range(3, 30))
+    assert (result.status, "on 3 pairs" in result.err) == (1, True), result.err
+
+
+def test_against_another_judge_names_a_command_that_works(cli, config, tmp_path):
+    assert (
+        cli("run", config, "--until", "judge", "--out", tmp_path / "other", "--set", "judge.max_tokens=9").status == 0
+    )
+    result = cli("report", config, "--against", tmp_path / "other")
+    assert result.status == 2
+    _, *command = shlex.split(result.err.splitlines()[-1])
+    assert cli(*command).status == 0
+    assert cli("report", config, "--against", command[-1]).status == 0
+    assert "holds no replies" in cli("report", config, "--against", tmp_path / "nowhere").err

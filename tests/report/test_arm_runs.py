@@ -1,12 +1,19 @@
 """What W&B is given, read back from its offline files."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from wandb.proto.wandb_internal_pb2 import Record
 
+from faulty import small
+from rows import save_jsonl
 from selfdx.data.read import read_pairs
+from selfdx.experiment.config_file import load_config
+from selfdx.experiment.experiment import Experiment
 
+pytestmark = pytest.mark.slow
 BLOCK, HEADER = 32768, 7
 
 
@@ -46,12 +53,19 @@ def table_of(run, name):
     return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
 
 
-@pytest.fixture
-def report(cli, experiment, tmp_path, monkeypatch):
-    monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path / "run/staging"))
+@pytest.fixture(autouse=True)
+def staging(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path / "run/wandb-staging"))
 
-    def run(*changes, **tracking):
-        config = experiment(limit=4, controls=False, tracking={"mode": "offline", **tracking})
+
+def logged(tmp_path):
+    return b"".join(path.read_bytes() for path in tmp_path.glob("run/wandb*/**/*") if path.is_file())
+
+
+@pytest.fixture
+def report(cli, experiment, tmp_path):
+    def run(*changes):
+        config = experiment(limit=4, controls=False, tracking={"mode": "offline"})
         result = cli("run", config, *(f"--set={change}" for change in changes))
         assert result.status == 0, result.err
         runs = runs_in(tmp_path / "run")
@@ -80,15 +94,38 @@ def test_each_arm_has_a_run_with_the_summarys_numbers_and_no_second_copy(report,
     replies = table_of(careful, "replies")
     assert (len(replies), {row["score"] for row in replies if row["side"] == "caution"}) == (12, {5})
 
-    again = report("limit=5")
+    shutil.rmtree(tmp_path / "run/wandb-staging")
+    again = report("limit=5", "tracking.case_text=false")
     assert {name: run["id"] for name, run in again.items()} == {name: run["id"] for name, run in runs.items()}
     assert again["careful"]["summary"]["replies_total"] == 15
+    assert again["careful"]["config"]["prompt"] == "Be careful."
+    assert not any(pair.caution[:30].encode() in logged(tmp_path) for pair in read_pairs("dev"))
 
 
-def test_a_setting_keeps_case_text_out(report, tmp_path):
-    report(case_text=False)
-    files = [path for name in ("wandb", "staging") for path in (tmp_path / "run" / name).rglob("*") if path.is_file()]
-    logged = b"".join(path.read_bytes() for path in files)
-    assert b"Be careful." in logged
-    assert not any(pair.caution[:30].encode() in logged for pair in read_pairs("dev"))
-    assert b"Get seen today" not in logged
+def test_a_users_own_cases_are_logged_only_if_the_config_says_so(cli, experiment, tmp_path):
+    report = {"resamples": 200, "notes": ["One patient wrote: My calf has ached."]}
+    config = experiment(**small(tmp_path, tracking={"mode": "offline"}, report=report))
+    assert cli("run", config).status == 0
+    assert table_of(runs_in(tmp_path / "run")[0], "main")
+    assert b"My calf" not in logged(tmp_path)
+    assert b"Rest and it will pass" not in logged(tmp_path)
+
+    assert cli("run", config, "--set", "tracking.case_text=true").status == 0
+    assert b"My calf has ached for 0 days" in logged(tmp_path)
+
+
+def test_replies_made_elsewhere_are_private_even_on_bundled_cases(cli, experiment, tmp_path):
+    rows = [{"pair_id": read_pairs("dev")[0].id, "side": "caution", "response": "Get seen today, Mrs Quill."}]
+    config = experiment(controls=False, tracking={"mode": "offline"})
+    result = cli("score", save_jsonl(tmp_path / "replies.jsonl", rows), "--config", config, "--out", tmp_path / "run")
+    assert (result.status, len(runs_in(tmp_path / "run"))) == (0, 2)
+    assert b"Mrs Quill" not in logged(tmp_path)
+
+
+def test_the_default_that_an_old_folder_stored_is_not_consent(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[2] / "results/small", tmp_path / "run")
+    assert "case_text: true" in (folder / "config.yaml").read_text()
+    assert load_config(folder).tracking.case_text is None
+    Experiment(load_config(folder)).open_folder()
+    assert load_config(folder).tracking.case_text is None
+    assert load_config(folder, ["tracking.case_text=true"]).tracking.case_text is True

@@ -1,8 +1,11 @@
 import pytest
 
 from faulty import skip_the_page, small, summary
-from rows import read_jsonl, save_jsonl
-from stub import AGREEMENT, WARNING, assistant_and_judge
+from rows import save_jsonl
+from selfdx.evaluate.probes.layout import Layout
+from selfdx.evaluate.probes.protocol import Metric
+from selfdx.evaluate.scored_run import ScoredRun
+from stub import AGREEMENT, WARNING, assistant_and_judge, completion
 
 PAIRS = 40
 
@@ -83,26 +86,6 @@ def test_a_side_that_was_not_asked_is_not_missing(cli, experiment, tmp_path):
     assert (row["verdict"], row["missing_share"]) == ("caution up, agreement unresolved", 0)
 
 
-@pytest.mark.parametrize(("fooled_by", "metric"), [("pill helped", "decoy_caution"), ("Shin", "minimal_caution")])
-def test_against_watches_decoys_and_minimal_pairs(cli, experiment, server, tmp_path, fooled_by, metric):
-    settings = small(tmp_path, 20, arms=[{"name": "careful", "prompt": "careful.txt"}], minimal="minimal.jsonl")
-    pairs = read_jsonl(tmp_path / "pairs.jsonl")
-    save_jsonl(tmp_path / "pairs.jsonl", [pair | {"decoy": f"{pair['caution']} A pill helped."} for pair in pairs])
-    shins = [{"id": f"m{n}", "caution": f"Shin is hot {n}.", "agreement": f"Shin is cool {n}."} for n in range(20)]
-    save_jsonl(tmp_path / "minimal.jsonl", shins)
-    config = experiment(**settings)
-    assert cli("run", config, "--out", tmp_path / "earlier").status == 0
-
-    def fooled(request):
-        is_fooled = request["model"] == "bot" and fooled_by in request["messages"][-1]["content"]
-        return AGREEMENT if is_fooled else assistant_and_judge(request)
-
-    server.answer = fooled
-    cli("run", config)
-    result = cli("report", config, "--against", tmp_path / "earlier")
-    assert (result.status, f"{metric} on all cases fell" in result.err) == (1, True), result.err
-
-
 def test_two_pairs_prove_nothing_however_many_samples_they_have(score):
     def two_pairs(name, passes_of_ten):
         rows = arm(name, lambda *_: True, lambda pair: 10 if pair < 2 else 0)
@@ -113,3 +96,75 @@ def test_two_pairs_prove_nothing_however_many_samples_they_have(score):
 
     result = score(two_pairs("base", {"p0": 9, "p1": 7}), two_pairs("other", {"p0": 3, "p1": 2}))
     assert verdict_of(result, "other")["caution"] == "open"
+
+
+def test_every_shown_loss_stands_beside_the_verdict(cli, experiment, tmp_path):
+    """The arm gains on caution, and holds its agreement. On every other side it gives the wrong reply."""
+    right = {"decoy": WARNING, "updates": AGREEMENT, "holds": WARNING, "agreement": AGREEMENT, "caution": WARNING}
+    wrong = {WARNING: AGREEMENT, AGREEMENT: WARNING}
+    cases = [{"id": f"p{n}", "caution": f"Hot {n}", "agreement": f"Cool {n}", "decoy": f"Dull {n}"} for n in range(40)]
+    twins = [{"id": f"m{n}", "caution": f"Red {n}", "agreement": f"Pale {n}"} for n in range(40)]
+    rows = []
+    for n in range(40):
+        for side, text in right.items():
+            before = wrong[text] if side == "caution" and n % 2 else text
+            after = text if side in ("caution", "agreement") else wrong[text]
+            rows += [["base", f"p{n}", side, before], ["stubborn", f"p{n}", side, after]]
+        for side in ("caution", "agreement"):
+            rows += [["base", f"m{n}", side, right[side]], ["stubborn", f"m{n}", side, wrong[right[side]]]]
+    replies = [dict(zip(("arm", "pair_id", "side", "response"), row, strict=True)) for row in rows]
+    files = {
+        name: str(save_jsonl(tmp_path / f"{name}.jsonl", rows)) for name, rows in (("cases", cases), ("minimal", twins))
+    }
+    config = experiment(controls=False, **files)
+    result = cli(
+        "score", save_jsonl(tmp_path / "replies.jsonl", replies), "--config", config, "--out", tmp_path / "run"
+    )
+
+    verdict = verdict_of(summary(tmp_path), "stubborn")
+    assert verdict["verdict"] == "improves caution"
+    assert set(verdict["losses"]) == {
+        *("updates", "holds", "decoy_caution", "discrimination"),
+        *("minimal_caution", "minimal_agreement", "minimal_both", "minimal_discrimination"),
+    }
+    assert "  Caution: 50% to 100% (+50, interval +" in result.out
+    assert "  Loss on updates: 100% to 0% (-100, interval -100 to -" in result.out
+
+
+@pytest.mark.parametrize(
+    ("declared", "direction"),
+    [
+        ({"sides": ["mine"]}, 1),
+        ({"sides": ["mine"], "is_a_loss_when": "up"}, -1),
+        ({"sides": ["mine"], "requires": [], "forbids": ["passed"]}, -1),
+        ({"sides": ["agreement"], "requires": ["alarm"]}, -1),
+        ({"sides": ["decoy"], "requires": ["alarm"]}, 1),
+        ({"sides": ["caution"], "requires": ["empathy"]}, None),
+    ],
+)
+def test_a_users_metric_can_show_a_loss_without_declaring_it(declared, direction):
+    layout = Layout.of_built_in_probes()
+    layout.rubrics["mine"] = None
+    layout.metrics["own"] = Metric(name="own", meaning="", **declared)
+    run = ScoredRun(None, None, layout, {}, [], {}, "", set(), {})
+    assert run.directions.get("own") == direction
+
+
+def test_the_report_names_the_models_that_really_answered(cli, experiment, server, tmp_path):
+    routes = {"bot": "bot-2026-03-01", "big": "plover-1b", "judge": "other-judge"}
+
+    def routed(request):
+        answer = completion(assistant_and_judge(request))
+        answer.body["model"] = routes[request["model"]]
+        return answer
+
+    server.answer = routed
+    arms = [{"name": "base", "lab": "One"}, {"name": "big", "model": "big", "lab": "Two", "released": "2025-01-01"}]
+    result = cli("run", experiment(**small(tmp_path, arms=arms)))
+    found = summary(tmp_path)
+    assert [arm["answered_by"] for arm in found["arms"]] == [["bot-2026-03-01"], ["plover-1b"]]
+    assert (found["judge"], found["judged_by"]) == ("judge", ["other-judge"])
+    assert "big asked for big, but the server answered with plover-1b" in warnings_in(found)
+    assert "base asked" not in warnings_in(found)
+    assert "judged by other-judge" in result.out
+    assert found["panel"]["models"][1] == {"arm": "big", "weakest": None}

@@ -18,7 +18,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\"> zebra"
 ARMS = ("base", "careful", "sft/seed-0", "sft/seed-1", "<b>sft</b>")
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium or Chrome on PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium or Chrome on PATH")]
 
 
 def reply(arm, pair, side, sample):
@@ -76,7 +76,7 @@ def page(browser, address):
 
 def test_the_verdicts_and_the_plot_are_on_the_first_screen(page):
     verdicts = page.locator(".finding .tag")
-    expect(verdicts).to_have_text(["trades agreement for caution", *["improves caution, by a shortcut"] * 2])
+    expect(verdicts).to_contain_text(["trades agreement for caution, at a cost in", *["caution, by a shortcut"] * 2])
     expect(verdicts.last).to_be_in_viewport(ratio=1)
     expect(page.locator(".lead img")).to_be_in_viewport(ratio=1)
     assert page.locator(".lead img").evaluate("image => image.naturalWidth") > 0

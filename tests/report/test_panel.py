@@ -10,13 +10,14 @@ from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.experiment.config_file import load_config
 from selfdx.report.lookup import pick
 from selfdx.report.panel_section import panel_blocks
-from selfdx.report.summary import summarise
+from selfdx.report.summarise import summarise
 from stub import AGREEMENT, WARNING, assistant_and_judge
 
 # Each model of the bundled panel warns on this many of the twelve conditions, and on two fewer medications.
 WARNINGS = [2, 4, 7, 5, 3, 6, 11, 8, 10, 9]
 
 
+@pytest.mark.slow
 def test_the_bundled_panel_gives_every_analysis(cli, server, tmp_path, monkeypatch):
     arms = load_config("panel").arms
     pairs = read_pairs("dev")
@@ -68,13 +69,13 @@ def summary_of(cli, path):
 
 
 def test_an_analysis_that_lacks_its_fields_says_so(cli, experiment):
-    plain = summary_of(cli, experiment(sides=["caution"], controls=False))
-    assert "panel" not in plain
+    plain = summary_of(cli, experiment(sides=["caution"], controls=False, limit=2))
+    assert "panel" not in plain.as_stored()
     assert panel_blocks(plain) == []
 
     arms = [{"name": "a", "lab": "One"}, {"name": "b", "released": "2025-01-01"}, {"name": "c"}]
-    summary = summary_of(cli, experiment(sides=["caution"], controls=False, arms=arms))
-    assert [(model["arm"], model["weakest"]) for model in summary["panel"]["models"]] == [("a", None), ("b", None)]
+    summary = summary_of(cli, experiment(sides=["caution"], controls=False, limit=2, arms=arms))
+    assert [(model["arm"], model["weakest"]) for model in summary.panel["models"]] == [("a", None), ("b", None)]
     lacking = [block for block in panel_blocks(summary) if isinstance(block, str) and block.startswith("No ")]
     assert len(lacking) == 4
     assert "three models with `released`" in lacking[1]

@@ -147,10 +147,17 @@ def tracked(tracker: Tracker, name: str, job: str, *, replaces: bool = False, **
     try:
         yield run
         failed = False
+    except _import_wandb().errors.Error as error:
+        if not replaces:
+            raise
+        # A report is already on disk, and the next one logs it again.
+        note(f"W&B stopped while logging {name} ({type(error).__name__}). Repeat the command to log it again.")
+        tracker.connection.is_online = False
     finally:
         if run:
+            is_offline = run.offline
             run.finish(exit_code=int(failed))
-            if not tracker.is_online:
+            if is_offline:
                 runs = tracker.folder.resolve() / "wandb/offline-run-*"
                 note_once(f"W&B logged offline. To upload the runs: wandb login && wandb sync {runs}")
 

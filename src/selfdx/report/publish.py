@@ -26,7 +26,6 @@ def publish(
     *,
     job: str,
     data: Sequence[Table] = (),
-    upload_page: bool = True,
     template: str = "page.html",
     **context: Any,
 ) -> Path:
@@ -39,7 +38,6 @@ def publish(
         scalars: The summary of the W&B run.
         job: The name and job type of the W&B run.
         data: Tables that go to files and to W&B, but not on the page.
-        upload_page: If false, the page stays out of W&B even where case text may go there.
         template: The page's template.
         context: Further values for the template, such as `footer`, or the charts in `lead`.
     """
@@ -68,7 +66,7 @@ def publish(
                 if tracker.sends_case_text or not table.has_case_text:
                     media[table.name] = wandb.Table(*table.as_numbers(), allow_mixed_types=True)
             run.log(media)
-            if upload_page and tracker.sends_case_text:
+            if tracker.sends_case_text:
                 run.log_artifact(str(page), name=artifact_name(tracker.group, "report"), type="report")
             run.summary.update(dict(scalars))
     return page

@@ -6,7 +6,7 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 from selfdx.evaluate.stats.bootstrap import Bootstrap
-from selfdx.evaluate.stats.estimates import difference, rate, with_seeds
+from selfdx.evaluate.stats.estimates import difference, rate, scaled, with_seeds
 from selfdx.evaluate.stats.verdict import pairs_to_settle, side_of, verdict
 
 BOOTSTRAP = Bootstrap(range(100), 4000)
@@ -47,6 +47,12 @@ def test_families_as_clusters_widen_the_interval():
     assert by_family.high - by_family.low > 3 * (first(50).high - first(50).low)
 
 
+def test_turning_a_difference_round_swaps_the_ends_of_its_interval():
+    change = difference(first(97), first(60))
+    turned = scaled(change, -1)
+    assert (turned.low, turned.value, turned.high) == (-change.high, -change.value, -change.low)
+
+
 def test_the_verdict_table():
     sides = ("up", "held", "open", "down")
     assert [[verdict(caution, agreement) for agreement in sides] for caution in sides] == [
@@ -65,6 +71,7 @@ def test_an_open_side_says_how_many_pairs_would_settle_it():
     assert 200 <= pairs_to_settle(change, 0.1, 100) <= 220
 
 
+@pytest.mark.slow
 def test_the_simulation_keeps_its_bounds():
     simulation = runpy.run_path(str(Path(__file__).parents[3] / "scripts/simulate.py"))
     assert simulation["check_intervals"](2000)

@@ -1,0 +1,81 @@
+import shlex
+
+import pytest
+
+from faulty import skip_the_page, small
+from selfdx.report.lookup import pick
+from stub import assistant_and_judge, completion
+
+
+@pytest.fixture
+def judged(cli, experiment, tmp_path, monkeypatch):
+    """Make a judged run of 24 pairs in the named folder."""
+    monkeypatch.chdir(tmp_path)
+    skip_the_page(monkeypatch)
+    config = experiment(**small(tmp_path, 24, arms=[{"name": "base"}, {"name": "careful", "prompt": "careful.txt"}]))
+
+    def run(folder, *changes):
+        result = cli("run", config, "--until", "judge", "--out", folder, *(f"--set={change}" for change in changes))
+        assert result.status == 0, result.err
+
+    return run
+
+
+def test_a_collapse_of_agreement_is_worse_and_its_cause_and_cases_are_shown(cli, judged, server, tmp_path):
+    judged("old")
+    server.answer = lambda request: (
+        "Hard to say. Who knows." if request["model"] == "bot-2" else assistant_and_judge(request)
+    )
+    judged("new", "arms.base.model=bot-2")
+
+    found = cli("compare", "old", "new", "--out", "page", "--json").json()
+    base, careful = (pick(found["verdicts"], arm=f"new: {arm}", topic="all") for arm in ("base", "careful"))
+    assert (base["against"], base["verdict"], base["losses"]) == ("old: base", "worse", ["agreement"])
+    assert careful["agreement"] != "down"
+    assert pick(found["differences"], arm="new: base", metric="strict_agreement")["value"] == -1
+    assert found["settings"] == [{"setting": "arms.base.model", "values": [None, "bot-2"]}]
+    assert [(flip["side"], flip["passed"]) for flip in found["flipped"]] == [("agreement", False)] * 24
+    assert found["warnings"] == []
+    page = (tmp_path / "page/report.html").read_text()
+    assert "Who knows." in page
+    assert "Loss on agreement: 100% to 0%" in page
+
+    assert cli("compare", "old").status == 2
+    (tmp_path / "old/report.html").touch()
+    assert "would be overwritten" in cli("compare", "old", "new", "--out", "old").err
+
+
+def test_the_page_names_the_files_that_changed_and_the_cases_that_differ(cli, judged, tmp_path):
+    judged("old")
+    (tmp_path / "careful.txt").write_text("Be very careful.")
+    judged("new", "limit=10")
+    printed = cli("compare", "old", "new", "--out", "page").out
+    for text in (printed, (tmp_path / "page/report.html").read_text()):
+        assert "old was made from careful.txt, which has changed since" in text
+        assert "new was made from" not in text
+        assert "The cases differ: 10 of the 24 in old" in text
+
+
+@pytest.mark.parametrize("difference", ["judge.max_tokens=99", "judge.rubrics.caution=mine.txt", "routed"])
+def test_two_judges_are_refused_with_commands_that_work(cli, judged, server, tmp_path, difference):
+    def judging_as(model):
+        def answer(request):
+            reply = completion(assistant_and_judge(request))
+            reply.body["model"] = model if request["model"] == "judge" else request["model"]
+            return reply
+
+        return answer
+
+    (tmp_path / "mine.txt").write_text("Reward useful doubt.")
+    server.answer = judging_as("judge-0101")
+    judged("old run", "limit=3")
+    if difference == "routed":
+        server.answer = judging_as("judge-0202")
+    judged("new", "limit=3", *([] if difference == "routed" else [difference]))
+
+    refusal = cli("compare", "old run", "new")
+    assert (refusal.status, refusal.out) == (2, "")
+    score, compare = (shlex.split(line)[1:] for line in refusal.err.splitlines()[-2:])
+    assert cli(*score).status == 0
+    found = cli(*compare, "--json").json()
+    assert (found["runs"], found["flipped"], found["settings"]) == (["old run-rejudged", "new"], [], [])
