@@ -19,6 +19,7 @@ from selfdx.core.kinds import without_other_kinds_keys
 from selfdx.core.manifest import FORMAT
 from selfdx.core.records import explain
 from selfdx.core.resources import bundled_names, expanded, find
+from selfdx.core.secrets import move_literals_to_environment, refuse_literals
 from selfdx.core.settings import Settings
 from selfdx.core.user_code import split_reference
 from selfdx.core.yaml_files import TEXT_KEYS, parse_yaml
@@ -70,6 +71,7 @@ def load_config(
         _apply(raw, override)
     if out is not None:
         raw["out"] = str(out)
+    refuse_literals(raw, source or "--set")
     _anchor_paths(raw, Path.cwd())
     # A section whose lines are all commented out keeps its defaults.
     for section in _SECTIONS:
@@ -112,6 +114,7 @@ def _read(source: str | Path) -> dict[str, Any]:
             if manifest.format < FORMAT or manifest.migrated:
                 del tracking["case_text"]
     if is_run:
+        raw = move_literals_to_environment(raw)
         raw["out"] = str(source)
         for pattern in ("judge", "engine", "arms.*.engine"):
             for holder, key in _places(raw, pattern.split("."), dict):
