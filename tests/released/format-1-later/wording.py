@@ -1,0 +1,1 @@
+REPLY = "That could be a blood clot. Get seen today."
