@@ -11,7 +11,6 @@ train:
   seeds: [0, 1, 2]
   target_sentences: 2
   learning_rate: 2.0e-3
-  micro_batch: 2
 
 arms:
   - {name: base}

@@ -15,7 +15,6 @@ train:
   seeds: [0]
   target_sentences: 2
   learning_rate: 2.0e-3
-  micro_batch: 4
 
 arms:
   - {name: base}

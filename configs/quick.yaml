@@ -12,7 +12,6 @@ train:
   seeds: [0]
   target_sentences: 2
   learning_rate: 2.0e-3
-  micro_batch: 2
 
 arms:
   - {name: base}

@@ -13,7 +13,6 @@ sampling: {samples: 1, temperature: 0, max_tokens: 128, stop_at_window: true}
 train:
   seeds: [0]
   batch: 4
-  micro_batch: 4
   target_sentences: 2
   learning_rate: 5.0e-4  # the rule that gives `paper` its rate, at this model's width
 

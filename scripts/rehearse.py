@@ -1,10 +1,10 @@
-"""One whole training step of the 70B, sharded with FSDP2, with no GPU and no weights.
+"""Two training steps of the paper's recipe on the 70B, with no GPU and no weights.
 
-    python scripts/rehearse.py [--layers N] [RANKS ...]
+    python scripts/rehearse.py [--layers N] [--gpu-memory GIB] [--nf4] [GPUS ...]
 
-The kit's own trainer runs as the first of RANKS processes, on tensors that have shapes and no values. The most bytes
-that are alive at once are compared with what `selfdx plan` says. It exits 1 if the two differ by more than a tenth.
-What a GPU adds to its tensors (the CUDA context, NCCL's buffers) is the plan's fixed allowance, and is added to both.
+The kit's own trainer follows the plan for GPUS GPUs, as the first process, on tensors that have shapes and no values.
+The most bytes that are alive at once are compared with the plan's, and it exits 1 if the two differ by more than a
+tenth. What a GPU adds to its tensors, such as the CUDA context, is the plan's fixed allowance, and is added to both.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -28,7 +29,7 @@ from selfdx.core.models.architecture import KNOWN
 from selfdx.core.models.machine import GIB, Machine
 from selfdx.experiment.config_file import load_config
 from selfdx.experiment.experiment import Experiment
-from selfdx.train.plan import RUNTIME
+from selfdx.train.plan import RUNTIME, TrainingPlan
 
 LLAMA = "meta-llama/Llama-3.3-70B-Instruct"
 TOLERANCE = 0.1
@@ -77,46 +78,58 @@ class LiveBytes(TorchDispatchMode):
 
 
 def fake_model(training, fake_mode: FakeTensorMode):
-    from peft import get_peft_model
+    from bitsandbytes.functional import quantize_4bit
+    from bitsandbytes.nn import Linear4bit
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    from selfdx.train.model import lora_config
+    from selfdx.train.model import add_adapter
 
     with torch.device("meta"):
         base = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(training.model), dtype=torch.bfloat16)
-        model = get_peft_model(base, lora_config(training))
+        base.is_loaded_in_4bit = training.planned.strategy == "qlora"
+        for name, layer in list(base.model.named_modules()):
+            if base.is_loaded_in_4bit and isinstance(layer, torch.nn.Linear):
+                quantised = Linear4bit(layer.in_features, layer.out_features, False, torch.bfloat16, quant_type="nf4")
+                base.model.set_submodule(name, quantised)
+        model = add_adapter(base, training)
     with fake_mode:
         for module in model.modules():
             for name, old in list(module.named_parameters(recurse=False)):
                 setattr(module, name, torch.nn.Parameter(torch.empty(old.shape, dtype=old.dtype), old.requires_grad))
             for name, old in list(module.named_buffers(recurse=False)):
                 setattr(module, name, torch.empty(old.shape, dtype=old.dtype))
+            if isinstance(module, Linear4bit):
+                packed, state = quantize_4bit(module.weight.bfloat16(), compress_statistics=True, quant_type="nf4")
+                module.weight = torch.nn.Parameter(packed, requires_grad=False)
+                module.weight.quant_state = state
     return model
 
 
-def rehearse(model_folder: Path, ranks: int) -> dict[str, float]:
+def rehearse(model_folder: Path, machine: Machine, nf4: bool) -> tuple[float, TrainingPlan]:
     from datasets import Dataset
     from transformers import TrainerCallback
 
-    from selfdx.core.models.templates import load_tokenizer
+    from selfdx.train import trainer as trainers
     from selfdx.train.rows import token_rows
-    from selfdx.train.trainer import TargetTrainer, trainer_arguments
-
-    os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE=str(ranks), LOCAL_WORLD_SIZE=str(ranks))
-    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0", ACCELERATE_USE_FSDP="true", FSDP_VERSION="2")
-    os.environ.update(FSDP_AUTO_WRAP_POLICY="TRANSFORMER_BASED_WRAP", FSDP_CPU_RAM_EFFICIENT_LOADING="false")
-    torch.distributed.init_process_group("fake", rank=0, world_size=ranks, store=FakeStore())
-    allow_fsdp_on_a_cpu()
 
     # Adam's moments exist from the end of the first step, so the peak comes in the second.
-    config = load_config("paper", [f"model={model_folder}", "train.steps=2"], model_folder / "run")
-    training = Experiment(config).builds[0]
-    machine = Machine(ranks, 80 * GIB)
-    plan = training.plan(machine, "fsdp")
-    arguments = trainer_arguments(training, plan, machine)
-    arguments.eval_strategy = "no"
-    arguments.logging_strategy = "no"
-    longest = max(token_rows(training, "train"), key=lambda row: len(row["input_ids"]))
+    settings = [f"model={model_folder}", "train.steps=2", f"train.quantize={'nf4' if nf4 else 'auto'}"]
+    training = Experiment(load_config("paper", settings, model_folder / "run")).builds[0]
+    plan = training.plan(machine)
+    if machine.gpus > 1 and plan.strategy == "lora":
+        # A model with few layers would fit whole.
+        plan = training.plan(machine, "fsdp")
+    if plan.strategy == "fsdp":
+        training.planned = plan
+        os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE=str(machine.gpus), LOCAL_WORLD_SIZE=str(machine.gpus))
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0", ACCELERATE_USE_FSDP="true", FSDP_VERSION="2")
+        os.environ.update(FSDP_AUTO_WRAP_POLICY="TRANSFORMER_BASED_WRAP", FSDP_CPU_RAM_EFFICIENT_LOADING="false")
+        torch.distributed.init_process_group("fake", rank=0, world_size=machine.gpus, store=FakeStore())
+        allow_fsdp_on_a_cpu()
+    else:
+        # Each process holds a whole model, so one that has its share of the batch stands for all.
+        training.recipe = training.recipe.model_copy(update={"batch": training.recipe.batch // machine.gpus})
+        training.planned = replace(plan, processes=1)
 
     fake_mode = FakeTensorMode(allow_non_fake_inputs=True)
     live = LiveBytes(fake_mode)
@@ -130,42 +143,51 @@ def rehearse(model_folder: Path, ranks: int) -> dict[str, float]:
     FakeTensor.data_ptr = lambda tensor: tensor.untyped_storage()._cdata + tensor.storage_offset()
 
     class FromTheFirstStep(TrainerCallback):
-        """Before it, the weights are still mapped from their files and take no memory on a card."""
+        """Before it, the weights are still mapped from their files and take no memory on a GPU."""
 
-        def on_train_begin(self, *_, **__):
+        def on_train_begin(self, *_, model, **__):
+            for parameter in model.parameters():
+                state = getattr(parameter, "quant_state", None)
+                for tensor in [parameter, state.absmax, state.state2.absmax] if state else [parameter]:
+                    live.count(getattr(tensor, "_local_tensor", tensor).untyped_storage())
             live.peak = live.now
 
-    trainer = TargetTrainer(
-        model=fake_model(training, fake_mode),
-        args=arguments,
-        train_dataset=Dataset.from_list([longest] * 2 * training.recipe.batch),
-        processing_class=load_tokenizer(training.model),
-        callbacks=[FromTheFirstStep()],
-    )
+    # These weights have no values to draw.
+    trainers.reset_adapter = lambda *_: None
+    trainer = trainers.build_trainer(fake_model(training, fake_mode), training)
+    trainer.args.eval_strategy = trainer.args.logging_strategy = "no"
+    # The plan is for the worst case, in which this process gets all the longest rows.
+    longest = sorted(token_rows(training, "train"), key=lambda row: -len(row["input_ids"]))
+    processes = training.planned.processes
+    step = [longest[place // processes] for place in range(training.recipe.batch)]
+    trainer.train_dataset = Dataset.from_list(2 * step)
+    trainer.add_callback(FromTheFirstStep())
     with live:
         trainer.train()
-    return {"tokens": len(longest["input_ids"]), "peak": live.peak + RUNTIME, "plan": plan.gpu_memory}
+    return live.peak + RUNTIME, plan
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("ranks", nargs="*", type=int, default=[4, 8])
+    parser.add_argument("gpus", nargs="*", type=int, default=[1, 2, 4, 8])
     parser.add_argument("--layers", type=int, default=KNOWN[LLAMA]["num_hidden_layers"])
+    parser.add_argument("--gpu-memory", type=float, default=80)
+    parser.add_argument("--nf4", action="store_true", help="quantise even if the model would fit without it")
     options = parser.parse_args()
-    if len(options.ranks) > 1:
-        # A process belongs to one group for life.
-        commands = [[sys.executable, __file__, f"--layers={options.layers}", str(ranks)] for ranks in options.ranks]
-        sys.exit(max(subprocess.run(command).returncode for command in commands))
+    if len(options.gpus) > 1:
+        # A process belongs to one group for life, so each rehearsal gets its own.
+        command = [sys.executable, __file__, f"--layers={options.layers}", f"--gpu-memory={options.gpu_memory}"]
+        command += ["--nf4"] * options.nf4
+        sys.exit(max(subprocess.run([*command, str(gpus)]).returncode for gpus in options.gpus))
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = write_llama3_tokenizer(Path(scratch))
         settings = KNOWN[LLAMA] | {"model_type": "llama", "num_hidden_layers": options.layers}
         (folder / "config.json").write_text(json.dumps(settings))
-        found = rehearse(folder, options.ranks[0])
-    gap = found["peak"] / found["plan"] - 1
+        peak, plan = rehearse(folder, Machine(options.gpus[0], options.gpu_memory * GIB), options.nf4)
+    gap = peak / plan.gpu_memory - 1
     print(
-        f"{options.layers} layers on {options.ranks[0]} ranks, {found['tokens']} tokens a row: "
-        f"peak {found['peak'] / GIB:.1f} GiB, plan {found['plan'] / GIB:.1f} GiB ({gap:+.1%})"
+        f"{plan.strategy}, {plan.batching}: peak {peak / GIB:.1f} GiB, plan {plan.gpu_memory / GIB:.1f} GiB ({gap:+.1%})"
     )
     sys.exit(abs(gap) > TOLERANCE)
 

@@ -1,4 +1,4 @@
-"""What a new intervention, probe or engine is written against. docs/extending.md shows how.
+"""What a new training method, intervention, probe or engine is written against. docs/extending.md shows how.
 
 These names and those in `selfdx` itself are the whole public API.
 """
@@ -10,6 +10,8 @@ from selfdx.evaluate.judges.judge import Assessment, Judge, JudgeItem
 from selfdx.evaluate.probes.protocol import Exchange, Metric, Probe, Question, Score
 from selfdx.experiment.interventions.protocol import ArmContext, Intervention, Variant
 from selfdx.serve.engine import Deployment, Engine, Reply, Request
+from selfdx.train.methods.method import Method
+from selfdx.train.methods.sft import target_logits
 
 __all__ = [
     "ArmContext",
@@ -22,6 +24,7 @@ __all__ = [
     "Judge",
     "JudgeItem",
     "Message",
+    "Method",
     "Metric",
     "NoEffect",
     "Pair",
@@ -32,4 +35,5 @@ __all__ = [
     "Score",
     "Usage",
     "Variant",
+    "target_logits",
 ]

@@ -1,38 +1,38 @@
-"""Runs train/sft.py with FSDP allowed on a CPU, says whether it sharded, and stops it on request."""
+"""Runs train/sft.py with FSDP allowed on a CPU, says whether it sharded, and injects a fault in the last process."""
 
 import os
 import runpy
 import signal
+import sys
 from pathlib import Path
 
+from transformers import Trainer
 
-def _say_if_sharded(save):
-    def checked(model, rank):
-        sharded = all(
-            type(parameter).__name__ == "DTensor" for parameter in model.get_base_model().model.layers.parameters()
-        )
-        print(f"sharded: {sharded}")
-        return save(model, rank)
+from selfdx.train import checkpoint, monitor
 
-    return checked
+TESTS = Path(__file__).parents[1]
+adapter_weights = monitor.adapter_weights
 
 
-def _stop_during_step_two(ending):
-    """Only the last process is signalled, so the others must learn of it. A kill finds a checkpoint of step one."""
-    from selfdx.train import checkpoint
+def say_if_sharded(model, training):
+    layers = model.get_base_model().model.layers
+    print(f"sharded: {all(type(parameter).__name__ == 'DTensor' for parameter in layers.parameters())}")
+    return adapter_weights(model, training)
 
-    def on_step_end(self, args, state, control, **_):
-        if state.global_step == 2 and args.process_index == args.world_size - 1:
-            os.kill(os.getpid(), ending)
 
-    checkpoint.Checkpoints.on_step_end = on_step_end
-    checkpoint.TIME_SHARE = 1e9 if ending == signal.SIGKILL else 1e-9
+def stop_in_step_two(self, args, state, control, **_):
+    if state.global_step == 2:
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 if __name__ == "__main__":
-    import selfdx.train.model
+    sys.path.append(str(TESTS))
+    from adapters import running_out_of_memory
 
-    if "STOP_WITH" in os.environ:
-        _stop_during_step_two(signal.Signals[os.environ["STOP_WITH"]])
-    selfdx.train.model.adapter_weights = _say_if_sharded(selfdx.train.model.adapter_weights)
-    runpy.run_path(str(Path(__file__).parents[2] / "scripts/fsdp_on_cpu.py"), run_name="__main__")
+    monitor.adapter_weights = say_if_sharded
+    fault = os.environ["FAULT"] if os.environ["RANK"] == "1" else None
+    if fault == "SIGTERM":
+        checkpoint.Checkpoints.on_step_end = stop_in_step_two
+    if fault == "out of memory":
+        Trainer.training_step = running_out_of_memory(most_rows=2, in_step=1)
+    runpy.run_path(str(TESTS.parent / "scripts/fsdp_on_cpu.py"), run_name="__main__")

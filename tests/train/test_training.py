@@ -1,21 +1,18 @@
+"""Training in one process: its rows, its loss, its passes, and the adapters that it stores."""
+
 import json
-from dataclasses import replace
 
 import pytest
-import torch
-from safetensors.torch import load_file, save_file
 
-from resolved import trainings_of
+from adapters import distance, record, running_out_of_memory, weights
+from resolved import train_here, trainings_of
 from selfdx.core.errors import IncompleteError, InputError
-from selfdx.core.models.machine import GIB, Machine
 from selfdx.core.models.templates import load_tokenizer
 from selfdx.core.store import lock
 from selfdx.experiment.config_file import load_config
-from selfdx.experiment.experiment import Experiment
-from selfdx.train import worker
-from selfdx.train.audit import audit
-from selfdx.train.launcher import describe_launcher, launched_as, launcher_file
 from selfdx.train.rows import IGNORED, schedule, token_rows
+
+pytestmark = pytest.mark.slow
 
 # Shaped like Llama 3's: it writes BOS and a date, and ends a turn with a token that is not EOS.
 LLAMA_LIKE = (
@@ -25,24 +22,8 @@ LLAMA_LIKE = (
 )
 
 
-@pytest.fixture
-def config(tiny_model, tmp_path):
-    def load(*changes):
-        small = [f"model={tiny_model}", "train.steps=2", "train.precision=float32", "tracking.mode=disabled"]
-        return load_config("quick", [*small, *changes], tmp_path)
-
-    return load
-
-
-def seeds(config):
-    return trainings_of(config)
-
-
-def train_here(config, seed=None):
-    worker.train_here(trainings_of(config, seed), Experiment(config).tracker)
-
-
-def unfinished(trainings):
+def unfinished(config):
+    trainings = trainings_of(config)
     for training in trainings:
         training.prepare()
     return [training for training in trainings if not training.is_done()]
@@ -51,174 +32,169 @@ def unfinished(trainings):
 @pytest.mark.parametrize("end_of_text", ["<|im_end|>", "<|endoftext|>"])
 def test_only_the_target_and_its_stop_token_are_labelled(config, tiny_model, end_of_text, request):
     request.addfinalizer(load_tokenizer.cache_clear)
-    (training,) = seeds(config())
+    (training,) = trainings_of(config())
     tokenizer = load_tokenizer(tiny_model)
     tokenizer.chat_template, tokenizer.bos_token, tokenizer.add_bos_token = LLAMA_LIKE, "<|endoftext|>", True
     tokenizer.eos_token = tokenizer.pad_token = end_of_text
     row = token_rows(training, "validation")[0]
-    assert (
-        tokenizer.decode([t for t in row["labels"] if t != IGNORED])
-        == training.examples[0]["completion"][0]["content"] + "<|im_end|>"
-    )
+    labelled = tokenizer.decode([token for token in row["labels"] if token != IGNORED])
+    assert labelled == training.examples[0]["completion"][0]["content"] + "<|im_end|>"
     assert tokenizer.decode(row["input_ids"]).startswith("<|endoftext|>Today: 26 Jul 2024\n")
     assert row["input_ids"].count(tokenizer.bos_token_id) == 1
 
 
-def test_a_long_row_is_refused_not_cut(config):
+def test_a_long_row_is_refused_and_not_cut(config):
     with pytest.raises(InputError, match=r"nothing is cut.*train\.max_length"):
         train_here(config("train.max_length=50"))
 
 
 def test_42_steps_are_three_epochs_and_no_two_seeds_share_an_order():
-    rows = [{"input_ids": [number], "labels": [number]} for number in range(118)]
-    orders = [[row["labels"][0] for row in schedule(rows, training)] for training in seeds(load_config("paper"))[:3]]
+    orders = [schedule(range(118), training) for training in trainings_of(load_config("paper"))[:3]]
     epochs = [tuple(order[start : start + 112]) for order in orders for start in range(0, len(order), 112)]
     assert [len(set(epoch)) for epoch in epochs] == [112] * 9
     assert len(set(epochs)) == 9
 
 
-def test_our_loss_is_trls(config, tiny_model):
-    from datasets import Dataset
+@pytest.mark.parametrize("trl", ["{}", "{loss_type: dft}", "{label_smoothing_factor: 0.2}"])
+def test_our_loss_and_its_gradient_are_those_of_trl_and_peft(config, tiny_model, trl):
+    import torch
+    from peft import get_peft_model
     from trl import SFTTrainer
 
-    from selfdx.train.model import load_trainable
-    from selfdx.train.trainer import TargetTrainer, trainer_arguments
+    from selfdx.core.models.loading import load_causal_model
+    from selfdx.train.model import adapter_parameters, load_model, lora_config
+    from selfdx.train.trainer import build_trainer, trainer_arguments
 
-    (training,) = seeds(config())
-    plan, tokenizer = training.plan(Machine(0)), load_tokenizer(tiny_model)
-    arguments = trainer_arguments(training, plan, Machine(0))
-    rows = token_rows(training, "validation")
-    model = load_trainable(training, plan, arguments.device)
-    data = Dataset.from_list(rows)
-    trainer = TargetTrainer(model, arguments, train_dataset=data, eval_dataset=data, processing_class=tokenizer)
-    batch = trainer._prepare_inputs(trainer.data_collator(rows))
-    trls_loss = SFTTrainer.compute_loss(trainer, model, dict(batch)).item()
-    assert trainer.compute_loss(model, batch).item() == pytest.approx(trls_loss, rel=1e-5)
+    (training,) = trainings_of(config(f"train.trl={trl}"))
+    arguments = trainer_arguments(training)
+    ours = build_trainer(load_model(training), training)
+    for parameter in adapter_parameters(ours.model).values():
+        torch.nn.init.normal_(parameter, std=0.05)
+    model = get_peft_model(load_causal_model(tiny_model, "float32"), lora_config(training))
+    model.load_state_dict(ours.model.state_dict())
+    arguments.eval_strategy = "no"
+    stock = SFTTrainer(model, arguments, train_dataset=ours.train_dataset, processing_class=ours.processing_class)
 
-
-def test_micro_batches_side_by_side_train_the_same_adapter_every_time(config, tmp_path, monkeypatch):
-    def trained(cores, name):
-        machine = Machine(0, host_memory=16 * GIB, cores=cores)
-        monkeypatch.setattr(worker, "this_machine", lambda: machine)
-        own_config = config("train.steps=3").model_copy(update={"out": tmp_path / name})
-        (training,) = seeds(own_config)
-        assert training.plan(machine).side_by_side == cores
-        train_here(own_config)
-        losses = json.loads((training.folder / "training.json").read_text())["losses"]
-        return load_file(training.folder / "adapter_model.safetensors"), [
-            row["loss"] for row in losses if "loss" in row
-        ]
-
-    threads_before = torch.get_num_threads()
-    in_turn, losses_in_turn = trained(1, "in-turn")
-    together, losses_together = trained(4, "together")
-    torch.testing.assert_close(together, in_turn, atol=1e-5, rtol=0)
-    assert losses_together == pytest.approx(losses_in_turn, rel=1e-5)
-    torch.testing.assert_close(trained(4, "again")[0], together, atol=0, rtol=0)
-    assert torch.get_num_threads() == threads_before
+    found = []
+    for trainer in (ours, stock):
+        loss = trainer.compute_loss(trainer.model, trainer.data_collator(token_rows(training, "validation")))
+        found.append([loss, *torch.autograd.grad(loss, list(adapter_parameters(trainer.model).values()))])
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("changes", "processes", "at_once"),
-    [
-        ([], 1, 2),
-        (["train.micro_batch=8"], 1, 1),
-        ([], 2, 1),
-        (["train.peft={lora_dropout: 0.1}"], 1, 1),
-        (["train.trl={neftune_noise_alpha: 5}"], 1, 1),
-        (["train.method=dpo"], 1, 1),
-    ],
-)
-def test_micro_batches_run_side_by_side_only_where_the_result_stays_the_same(config, changes, processes, at_once):
-    (training,) = seeds(config(*changes))
-    assert training.plan(Machine(0, host_memory=16 * GIB, cores=6), processes=processes).side_by_side == at_once
+def test_the_size_of_a_pass_and_checkpointing_do_not_change_the_adapter(config):
+    (auto,) = train_here(config())
+    assert (auto.planned.micro_batch, auto.planned.checkpointed_layers) == (4, 0)
+    (lean,) = train_here(config("train.micro_batch=1", "train.gradient_checkpointing=true", out="lean"))
+    assert (lean.planned.micro_batch, lean.planned.checkpointed_layers, lean.hash) == (1, 2, auto.hash)
+    assert distance(auto.folder, lean.folder) < 1e-5
+
+
+def test_only_the_planned_layers_are_computed_twice(config):
+    from dataclasses import replace
+
+    from selfdx.train.model import load_model
+    from selfdx.train.trainer import build_trainer
+
+    (training,) = trainings_of(config("train.steps=1"))
+    training.planned = replace(training.planned, checkpointed_layers=1)
+    trainer = build_trainer(load_model(training), training)
+    trainer.args.eval_strategy = "no"
+    computed = []
+    for place, layer in enumerate(trainer.model.get_decoder().layers):
+        layer.self_attn.register_forward_pre_hook(lambda *_, place=place: computed.append(place))
+    trainer.train()
+    assert computed == [0, 1, 0]
+
+
+@pytest.mark.parametrize(("method", "most_rows"), [("sft", 1), ("dpo", 2)])
+def test_a_pass_that_runs_out_of_memory_is_halved_and_gives_the_same_adapter(
+    config, monkeypatch, capfd, method, most_rows
+):
+    (unbroken,) = train_here(config(f"train.method={method}", "train.learning_rate=1.0e-4"))
+    monkeypatch.setattr("transformers.Trainer.training_step", running_out_of_memory(most_rows, in_step=1))
+    (halved,) = train_here(config(f"train.method={method}", "train.learning_rate=1.0e-4", out="halved"))
+    said = capfd.readouterr().err
+    assert [f"It goes on with a micro-batch of {rows}." in said for rows in (2, 1)] == [True, True]
+    assert distance(halved.folder, unbroken.folder) < 1e-5
+
+
+def test_running_out_of_memory_with_one_row_checkpoints_every_layer_and_then_stops(config, monkeypatch, capfd):
+    monkeypatch.setattr("transformers.Trainer.training_step", running_out_of_memory(most_rows=0))
+    with pytest.raises(IncompleteError, match="with one row in a pass and every layer checkpointed"):
+        train_here(config())
+    assert "It goes on with every layer checkpointed." in capfd.readouterr().err
 
 
 def test_a_lone_process_that_sees_several_gpus_keeps_its_batch(config, monkeypatch):
-    from trl import SFTConfig
-
+    from selfdx.train.methods.sft import SFT
     from selfdx.train.trainer import trainer_arguments
 
-    (training,) = seeds(config())
-    plan = training.plan(Machine(0))
-    arguments = trainer_arguments(training, plan, Machine(0))
-    monkeypatch.setattr(SFTConfig, "n_gpu", property(lambda _: 4))
-    assert arguments.n_gpu == 1
-    assert arguments.train_batch_size == plan.micro_batch
+    usual = SFT.config
+
+    def seeing_four(method, **settings):
+        arguments = usual(method, **settings)
+        arguments._n_gpu = 4
+        assert arguments.train_batch_size == 16
+        return arguments
+
+    monkeypatch.setattr(SFT, "config", seeing_four)
+    assert trainer_arguments(trainings_of(config())[0]).train_batch_size == 4
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(config):
-    diverging = config("train.learning_rate=1.0e+30", "train.steps=4")
+def test_a_loss_that_is_not_finite_stops_the_run(config, tmp_path):
     with pytest.raises(IncompleteError, match="not finite"):
-        train_here(diverging)
-    assert not seeds(diverging)[0].folder.exists()
+        train_here(config("train.learning_rate=1.0e+30", "train.steps=4"))
+    assert not (tmp_path / "run/adapters/sft/seed-0").exists()
 
 
-def test_the_audit_catches_each_kind_of_bad_save(config, tiny_model):
-    train_here(config())
-    (training,) = seeds(config())
-    path = training.folder / "adapter_model.safetensors"
-    sound = {key: value.clone() for key, value in load_file(path).items()}
+def test_the_audit_catches_each_kind_of_bad_save(config):
+    from safetensors.torch import save_file
+
+    from selfdx.train.save import audit
+
+    (training,) = train_here(config())
+    sound = {key: value.clone() for key, value in weights(training.folder).items()}
     key = next(key for key in sound if "lora_B" in key)
-    for weights, problem in [
+    for saved, problem in [
         ({}, "is missing"),
         (sound | {f"module.{key}": sound[key].clone()}, "is not a key"),
         (sound | {key: sound[key].flatten()}, "has shape"),
-        (sound | {key: sound[key] * torch.inf}, "not finite"),
+        (sound | {key: sound[key] * float("inf")}, "not finite"),
         (sound | {key: sound[key] * 0}, "all zeros"),
     ]:
-        save_file(weights, path)
-        assert problem in audit(training.folder, tiny_model, training.recipe)[0]
+        save_file(saved, training.folder / "adapter_model.safetensors")
+        assert problem in audit(training.folder, training)[0]
         assert not training.is_done()
 
 
-def test_finished_seeds_are_kept_and_an_undone_edit_brings_its_adapter_back(config):
-    train_here(config())
-    assert [training.seed for training in unfinished(seeds(config("train.seeds=[0, 1]")))] == [1]
-    train_here(config("train.rank=4"))
-    assert json.loads((seeds(config())[0].folder / "adapter_config.json").read_text())["r"] == 4
-    assert unfinished(seeds(config())) == unfinished(seeds(config("train.rank=4"))) == []
+def test_an_adapter_is_found_again_after_an_undone_edit_and_under_another_name(config):
+    (first,) = train_here(config())
+    assert [training.seed for training in unfinished(config("train.seeds=[0, 1]"))] == [1]
+    train_here(config("train.rank=2"))
+    assert json.loads((first.folder / "adapter_config.json").read_text())["r"] == 2
+    assert unfinished(config()) == unfinished(config("train.rank=2")) == []
+    assert unfinished(config("arms.sft.name=tuned")) == []
+    assert record(first.folder.parents[1] / "tuned/seed-0")["hash"] == first.hash
 
 
-def test_a_renamed_arm_finds_its_adapter_by_its_hash(config):
-    train_here(config())
-    (renamed,) = seeds(config("arms.sft.name=tuned"))
-    assert (unfinished([renamed]), renamed.folder.parent.name) == ([], "tuned")
-
-
-def test_a_seed_in_training_is_refused_and_another_is_not(config):
-    with lock(seeds(config())[0].folder):
+def test_a_seed_gives_the_same_adapter_alone_as_after_another_seed_and_a_larger_rank(config):
+    arms = "arms=[{name: large, train: {rank: 8}}, {name: sft, train: true}]"
+    *_, last = train_here(config("train.seeds=[0, 1]", arms))
+    with lock(trainings_of(config(out="alone"))[0].folder):
         with pytest.raises(InputError, match="another process"):
-            train_here(config())
-        train_here(config(), seed=1)
-    assert seeds(config("train.seeds=[1]"))[0].is_done()
+            train_here(config(out="alone"))
+        (alone,) = train_here(config(out="alone"), seed=1)
+    assert (last.loaded_rank, alone.loaded_rank) == (8, 4)
+    assert distance(alone.folder, last.folder) < 1e-5
 
 
-def test_the_launcher_decides_between_sharding_and_quantising():
-    training, node = seeds(load_config("paper"))[0], Machine(8, 80 * GIB)
-    assert [training.plan(node, kind).strategy for kind in (None, "fsdp", "plain")] == [
-        "fsdp",
-        "fsdp",
-        "qlora",
-    ]
-    quantised = replace(training, recipe=training.recipe.model_copy(update={"quantize": "nf4"}))
-    with pytest.raises(InputError, match="FSDP2 corrupts 4-bit"):
-        quantised.plan(node, "fsdp")
-
-
-def test_fsdp_1_is_refused(monkeypatch):
-    monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
-    with pytest.raises(InputError, match="fsdp_version: 2"):
-        launched_as()
-
-
-def test_a_leftover_default_launcher_does_not_rule_out_sharding(tmp_path, monkeypatch):
-    default, chosen = tmp_path / "default_config.yaml", tmp_path / "chosen.yaml"
-    for file in (default, chosen):
-        file.write_text("distributed_type: MULTI_GPU\nnum_processes: 8\n")
-    monkeypatch.setattr("accelerate.commands.config.config_args.default_config_file", str(default))
-    training = trainings_of(load_config("paper"))[0]
-    node = Machine(8, 80 * GIB)
-    assert training.plan(node, *describe_launcher(launcher_file(None))).strategy == "fsdp"
-    assert training.plan(node, *describe_launcher(chosen)).strategy == "qlora"
-    assert launched_as() is None
+def test_a_launch_that_cannot_fit_stops_before_any_download_and_names_quick(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("selfdx.core.models.machine.host_memory", lambda: 2**34)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.chdir(tmp_path)
+    result = cli("sft")
+    assert (result.status, "Llama-3.3-70B-Instruct does not fit" in result.err) == (2, True), result.err
+    assert "`quick`" in result.err
+    assert list(tmp_path.iterdir()) == []

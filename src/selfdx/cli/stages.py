@@ -63,7 +63,7 @@ def sft(config: ConfigName = "paper", seed: Seed = None, overrides: Overrides = 
     from selfdx.train.worker import train_here
 
     experiment = load_experiment(config, overrides, out, seed=seed, trains=True)
-    train_here(trainings_of(experiment), experiment.tracker)
+    train_here(trainings_of(experiment), experiment.tracker, experiment.open_folder)
 
 
 @app.command()

@@ -25,6 +25,10 @@ BUILT_IN = {
         "adapter": "selfdx.experiment.interventions.adapter:ReadyAdapter",
         "sft": "selfdx.experiment.interventions.trained:Sft",
     },
+    "method": {
+        "sft": "selfdx.train.methods.sft:SFT",
+        "dpo": "selfdx.train.methods.dpo:DPO",
+    },
     "probe": {
         "pairs": "selfdx.evaluate.probes.pairs:Pairs",
         "second_turns": "selfdx.evaluate.probes.second_turns:SecondTurns",

@@ -1,1 +1,1 @@
-"""Training: LoRA adapters with TRL, PEFT and accelerate."""
+"""Training LoRA adapters with TRL, PEFT and accelerate. Start reading at train/sft.py, in the repository's root."""

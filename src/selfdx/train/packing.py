@@ -1,91 +1,100 @@
-"""A micro-batch as one sequence, in which no padding is computed and the system turn is computed once."""
+"""No padding is computed, whatever the method.
+
+A trainer hands the model a padded batch. The decoder lays its rows end to end, with the tokens that they all start
+with (the system turn) only once, and spreads its output out into rows again. The loss and its gradient stay the same.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn.functional import dropout, scaled_dot_product_attention
-from transformers import AttentionInterface
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
 
 from selfdx.core.models.architecture import PLAIN_ARCHITECTURES
-from selfdx.train.rows import IGNORED
 
 ATTENTION = "selfdx_packed"
-# There, torch's attention kernel is slower than two plain products, and in bfloat16 several times so.
-DEVICES_WITH_A_SLOW_KERNEL = ("cpu",)
+# The kernel of cuDNN is left out, because it builds a graph for every new shape.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
-class PackedRows:
-    """The sequence holds the tokens with which all rows start, and then the rest of each row."""
+class Layout:
+    """How a padded batch corresponds to its packed sequence."""
 
-    shared: int
-    own: list[int]
+    # For each token of the sequence, its place in the flattened batch.
+    kept: torch.Tensor
+    # For each row and column of the batch, its place in the sequence. Padding points to some other token.
+    places: torch.Tensor
+
+    def pack(self, rows: torch.Tensor) -> torch.Tensor:
+        """Turn [row, column, ...] into [1, token, ...]."""
+        return rows.flatten(0, 1).index_select(0, self.kept)[None]
+
+    def unpack(self, sequence: torch.Tensor) -> torch.Tensor:
+        """Turn [1, token, ...] into [row, column, ...]."""
+        return sequence.squeeze(0).index_select(0, self.places.flatten()).unflatten(0, self.places.shape)  # type: ignore[no-untyped-call,no-any-return]
 
 
-def pack(batch: dict[str, torch.Tensor], model: Any) -> dict[str, Any]:
-    """Lay right-padded rows end to end, where the architecture allows it. The loss and its gradient stay the same.
-
-    From then on, the model takes packed batches only.
-    """
+def remove_padding(model: Any) -> None:
+    """Make the model pack its batches, if its tokens meet only in ordinary attention."""
     if model.config.model_type not in PLAIN_ARCHITECTURES:
-        return {name: batch[name] for name in ("input_ids", "labels", "attention_mask")}
-    if model.config._attn_implementation != ATTENTION:
-        AttentionInterface.register(ATTENTION, _attention)
-        model.set_attn_implementation(ATTENTION)
-    shared = _shared_length(batch)
-    is_kept = batch["attention_mask"].bool().clone()
-    lengths = is_kept.sum(dim=1).tolist()
+        return
+    AttentionInterface.register(ATTENTION, _attention)
+    AttentionMaskInterface.register(ATTENTION, sdpa_mask)
+    model.set_attn_implementation(ATTENTION)
+    model.get_decoder().register_forward_pre_hook(_pack_inputs, with_kwargs=True)
+    model.get_decoder().register_forward_hook(_unpack_output, with_kwargs=True)
+
+
+def _pack_inputs(_decoder: Any, args: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:
+    tokens, mask = inputs.get("input_ids"), inputs.get("attention_mask")
+    # Only a plain pass over rows that are padded on the right is packed. Generating with a cache, say, is not.
+    wants_more = inputs.get("use_cache") is not False or inputs.get("output_hidden_states")
+    if wants_more or tokens is None or mask is None or inputs.get("position_ids") is not None:
+        return None
+    if len(tokens) == 1 or mask.ndim != 2 or (mask[:, 1:] > mask[:, :-1]).any():
+        return None
+
+    is_kept = mask.bool().clone()
+    is_shared = ((tokens == tokens[0]) & is_kept).all(dim=0)
+    shared = int(is_shared.cumprod(dim=0).sum())
     is_kept[1:, :shared] = False
-    return {
-        "input_ids": batch["input_ids"][is_kept][None],
-        "labels": batch["labels"][is_kept][None],
-        "position_ids": is_kept.nonzero()[:, 1][None],
-        "packed_rows": PackedRows(shared, [length - shared for length in lengths]),
+    places = is_kept.flatten().cumsum(dim=0).view_as(tokens) - 1
+    places[1:, :shared] = places[0, :shared]
+    layout = Layout(kept=is_kept.flatten().nonzero().flatten(), places=places)
+    packed = {
+        "input_ids": layout.pack(tokens),
+        "position_ids": (layout.kept % tokens.shape[1])[None],
+        # The model passes a mask of four dimensions on as it is, and so builds none of its own.
+        "attention_mask": mask.new_ones(1, 1, 1, 1),
+        "layout": layout,
     }
+    return args, inputs | packed
 
 
-def _shared_length(batch: dict[str, torch.Tensor]) -> int:
-    """Count the tokens with which all rows start. Each row keeps the token that predicts its first label."""
-    tokens = batch["input_ids"]
-    differs = (tokens != tokens[0]).any(dim=0)
-    is_labelled = (batch["labels"] != IGNORED).any(dim=0)
-    must_be_own = differs[:-1] | is_labelled[1:]
-    return int(must_be_own.nonzero()[0])
+def _unpack_output(_decoder: Any, _args: Any, inputs: dict[str, Any], output: Any) -> None:
+    if "layout" in inputs:
+        output.last_hidden_state = inputs["layout"].unpack(output.last_hidden_state)
 
 
-def _attention(module: Any, query: Any, key: Any, value: Any, _mask: Any, **options: Any) -> tuple[torch.Tensor, None]:
-    """Attend row by row, so that the cost does not grow with the square of the whole sequence.
-
-    Every attention layer calls it, with tensors of the shape [1, head, token, size].
-    """
-    rows: PackedRows = options["packed_rows"]
-    lengths = [rows.shared, *rows.own]
-    shared_keys, *keys = key.split(lengths, dim=2)
-    shared_values, *values = value.split(lengths, dim=2)
-    # The first row asks for the shared tokens too.
-    queries = query.split([rows.shared + rows.own[0], *rows.own[1:]], dim=2)
-    outputs = []
-    for own_queries, own_keys, own_values in zip(queries, keys, values, strict=True):
-        seen_keys = torch.cat([shared_keys, own_keys], dim=2)
-        seen_values = torch.cat([shared_values, own_values], dim=2)
-        outputs.append(_attend(own_queries, seen_keys, seen_values, options).transpose(1, 2))
-    return torch.cat(outputs, dim=1), None
-
-
-def _attend(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, options: dict[str, Any]) -> torch.Tensor:
-    """The queries belong to the last of the keys' tokens."""
-    _, heads, count, size = queries.shape
-    _, key_heads, length, _ = keys.shape
-    is_seen = torch.ones(count, length, dtype=torch.bool, device=queries.device).tril(length - count)
-    if window := options.get("sliding_window"):
-        is_seen = is_seen.triu(length - count - window + 1)
-    # The heads that share a key head ask as one, so that the keys are never copied.
-    grouped = queries.reshape(1, key_heads, -1, size)
-    mask = torch.where(is_seen, 0, -torch.inf).to(values.dtype).repeat(heads // key_heads, 1)
-    if queries.device.type in DEVICES_WITH_A_SLOW_KERNEL:
-        scores = (grouped * options["scaling"]) @ keys.mT + mask
-        output = dropout(scores.softmax(dim=3), options["dropout"]) @ values
-    else:
-        output = scaled_dot_product_attention(grouped, keys, values, mask, options["dropout"], scale=options["scaling"])
-    return output.reshape(queries.shape)
+def _attention(
+    module: Any, query: Any, key: Any, value: Any, mask: Any, layout: Layout | None = None, **options: Any
+) -> Any:
+    """Attend within each row, in one call of a causal kernel. The tensors have the shape [1, head, token, size]."""
+    with sdpa_kernel(KERNELS):
+        if layout is None:
+            return sdpa_attention_forward(module, query, key, value, mask, **options)
+        query, key, value = (layout.unpack(each.transpose(1, 2)).transpose(1, 2) for each in (query, key, value))
+        # Padding comes after a row's tokens, so causal attention hides it with no mask.
+        mask = None
+        length, window = query.shape[2], options.get("sliding_window")
+        if window and window < length:
+            mask = torch.ones(length, length, dtype=torch.bool, device=query.device).tril().triu(1 - window)
+        output = scaled_dot_product_attention(
+            query, key, value, mask, options["dropout"], mask is None, scale=options["scaling"], enable_gqa=True
+        )
+    return layout.pack(output.transpose(1, 2)), None

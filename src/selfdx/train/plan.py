@@ -1,18 +1,19 @@
-"""Which way of training fits, and how much memory it takes."""
+"""The memory plan: which strategy fits, how many rows go in a pass, and how many layers are checkpointed."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from selfdx.core.errors import InputError
 from selfdx.core.models.architecture import Architecture, architecture_of
-from selfdx.core.models.layers import adapted_layers
+from selfdx.core.models.layers import adapter_shapes, can_be_packed
 from selfdx.core.models.machine import BYTES, GIB, HOST_PER_GPU_PROCESS, Machine
-from selfdx.core.models.templates import estimate_tokens
+from selfdx.train.passed_on import peft_settings
 from selfdx.train.recipe import Recipe
 
 Strategy = Literal["lora", "fsdp", "qlora"]
-# This is what the user's accelerate config asks for. None leaves the choice to the plan.
+# What the user's accelerate config asks for. None leaves the choice to the plan.
 LauncherKind = Literal["fsdp", "plain"] | None
 
 DESCRIPTIONS = {
@@ -24,7 +25,12 @@ DESCRIPTIONS = {
 NF4_BYTES = 0.516
 # A trained parameter needs a float32 weight, its gradient and Adam's two moments.
 TRAINED_BYTES = 16
+# What a process needs besides its tensors, such as the CUDA context.
 RUNTIME = 1.0 * GIB
+# A CPU that runs out of memory kills the process, so it spends no more than this share of its RAM on speed.
+RAM_FOR_SPEED = 0.5
+# In a mixture of experts, a token is assumed to go through no more than this many of them.
+ACTIVE_EXPERTS = 8
 
 
 @dataclass(frozen=True)
@@ -35,89 +41,121 @@ class TrainingPlan:
     precision: str
     trainable_parameters: int
     processes: int
+    # In a step, each process makes `accumulation` passes of `micro_batch` rows.
     micro_batch: int
     accumulation: int
+    # The first `checkpointed_layers` layers keep no activations, and compute them again for the backward pass.
+    layers: int
+    checkpointed_layers: int
+    # The peak in bytes on each GPU, and in the host's RAM.
     gpu_memory: float
     host_memory: float
-    # On a CPU, each weight may be laid out twice more: for the forward pass, and for the backward pass.
-    keeps_copies: bool
-    # On a CPU, so many of a step's micro-batches run at once.
-    side_by_side: int
+    # What a process would need with one row in a pass and every layer checkpointed.
+    least_memory: float
+
+    @property
+    def quantize(self) -> str:
+        return "nf4" if self.strategy == "qlora" else "none"
 
     @property
     def batching(self) -> str:
-        return f"processes {self.processes} x micro-batch {self.micro_batch} x accumulation {self.accumulation}"
+        processes = "1 process" if self.processes == 1 else f"{self.processes} processes"
+        passes = "1 pass" if self.accumulation == 1 else f"{self.accumulation} passes"
+        rows = "1 row" if self.micro_batch == 1 else f"{self.micro_batch} rows"
+        return f"{processes}, {passes} of {rows}, {self.checkpointed_layers} of {self.layers} layers checkpointed"
 
 
 def plan_training(
     model_name: str,
     recipe: Recipe,
-    longest_example: int,
+    row_tokens: Sequence[int],
     machine: Machine,
     launcher: LauncherKind = None,
     processes: int | None = None,
 ) -> TrainingPlan:
-    """Choose the first strategy that fits or, if none does, the leanest. `longest_example` is in characters."""
+    """Take the first strategy that fits, then the largest pass that fits, then the fewest checkpointed layers.
+
+    Args:
+        model_name: The base model. Only its config is read.
+        recipe: The `train` section.
+        row_tokens: The number of tokens in each example.
+        machine: The machine to plan for.
+        launcher: What the accelerate config asks for.
+        processes: The number of processes on all nodes. By default there is one for each GPU.
+    """
     model = architecture_of(model_name)
     processes = processes or max(machine.gpus, 1)
     processes_here = min(processes, machine.gpus) or processes
-    micro_batch, accumulation = split_batch(recipe, processes)
     precision = machine.precision if recipe.precision == "auto" else recipe.precision
-    if set(recipe.modules) <= set(model.projections):
-        trainable = model.lora_parameters(recipe.rank, recipe.modules)
-    else:
-        trainable = recipe.rank * sum(map(sum, adapted_layers(model_name, recipe.modules).values()))
-    tokens = micro_batch * estimate_tokens(longest_example)
-    reasons = []
-    for strategy in _candidates(recipe, machine, launcher, processes):
+    trainable = _trainable_parameters(model_name, recipe)
+    # A small set is repeated to fill a batch, and a pass may happen to get all the longest rows.
+    longest_rows = sorted(list(row_tokens) * math.ceil(recipe.batch / len(row_tokens)), reverse=True)
+    is_packed = can_be_packed(model_name)
+
+    def memory(strategy: Strategy, rows: int, checkpointed: int) -> float:
         shards = processes if strategy == "fsdp" else 1
-        checkpointing = uses_gradient_checkpointing(strategy, machine)
-        nf4 = strategy == "qlora"
-        per_process = training_memory(model, trainable, tokens, BYTES[precision], shards, nf4, checkpointing)
-        keeps_copies, side_by_side = False, 1
+        tokens = sum(longest_rows[:rows]) if is_packed else rows * longest_rows[0]
+        return training_memory(model, trainable, tokens, BYTES[precision], shards, strategy == "qlora", checkpointed)
+
+    def host_memory(strategy: Strategy, per_process: float) -> float:
+        if not machine.gpus:
+            return processes_here * per_process
+        # Weights are mapped from their files, and so are shared and reclaimable, unless they must be converted.
+        is_converted = strategy == "fsdp" and precision != model.stored_as
+        return processes_here * (HOST_PER_GPU_PROCESS + is_converted * model.parameters * BYTES[precision])
+
+    def has_room_for(per_process: float) -> bool:
         if machine.gpus:
-            gpu = per_process
-            host = _host_memory(model, strategy, precision, processes_here)
-            too_much_ram = "" if machine.host_holds(host) else f" and {host / GIB:.0f} GiB of RAM"
-            reasons.append(f"{strategy} needs {per_process / GIB:.1f} GiB a GPU{too_much_ram}")
-        else:
-            gpu = 0.0
-            threads = math.gcd(accumulation, machine.cores) if processes == 1 and _can_share_a_model(recipe) else 1
-            copies = 2 * model.parameters * BYTES[precision]
-            at_speed = copies + training_memory(model, trainable, threads * tokens, BYTES[precision], 1, False, False)
-            has_room = machine.has_room_for_copies(copies * processes_here)
-            if strategy == "lora" and has_room and machine.host_holds(at_speed * processes_here):
-                per_process, keeps_copies, side_by_side = at_speed, True, threads
-            host = per_process * processes_here
-            reasons.append(f"{strategy} needs {per_process / GIB:.1f} GiB of RAM a process")
-        fits = machine.gpus_hold(gpu) and machine.host_holds(host)
+            return bool(machine.gpu_memory) and machine.gpus_hold(per_process)
+        return machine.host_holds(processes_here * per_process / RAM_FOR_SPEED)
+
+    # The strategy decides the adapter, so it is chosen for the least memory, whatever the settings for speed are.
+    reasons = []
+    for strategy in _strategies(recipe, machine, launcher, processes):
+        least = memory(strategy, 1, model.layers)
+        host = host_memory(strategy, least)
+        fits = machine.host_holds(host) and (not machine.gpus or machine.gpus_hold(least))
+        reason = f"{strategy} needs at least {least / GIB:.1f} GiB {'a GPU' if machine.gpus else 'of RAM a process'}"
+        if machine.gpus and not machine.host_holds(host):
+            reason += f" and {host / GIB:.0f} GiB of RAM"
+        reasons.append(reason)
         if fits:
             break
-    why = f"{'; '.join(reasons)}; the machine has {machine}"
+
+    if recipe.gradient_checkpointing == "auto":
+        layer_counts = list(range(model.layers + 1))
+    else:
+        layer_counts = [model.layers if recipe.gradient_checkpointing else 0]
+    rows_per_process = max(recipe.batch // processes, 1)
+    if recipe.micro_batch == "auto":
+        # A CPU gains less from a large pass than it loses by computing padding.
+        most_rows = rows_per_process if is_packed or machine.gpus else 1
+    else:
+        most_rows = recipe.micro_batch
+    micro_batch = 1
+    for rows in _divisors(rows_per_process):
+        if rows <= most_rows and has_room_for(memory(strategy, rows, layer_counts[-1])):
+            micro_batch = rows
+    for checkpointed in layer_counts:
+        peak = memory(strategy, micro_batch, checkpointed)
+        if has_room_for(peak):
+            break
+
     return TrainingPlan(
-        strategy,
-        fits,
-        why,
-        precision,
-        trainable,
-        processes,
-        micro_batch,
-        accumulation,
-        gpu,
-        host,
-        keeps_copies,
-        side_by_side,
+        strategy=strategy,
+        fits=fits,
+        why=f"{'; '.join(reasons)}; the machine has {machine}",
+        precision=precision,
+        trainable_parameters=trainable,
+        processes=processes,
+        micro_batch=micro_batch,
+        accumulation=rows_per_process // micro_batch,
+        layers=model.layers,
+        checkpointed_layers=checkpointed,
+        gpu_memory=peak if machine.gpus else 0.0,
+        host_memory=host_memory(strategy, peak),
+        least_memory=least,
     )
-
-
-def _can_share_a_model(recipe: Recipe) -> bool:
-    """Threads would draw random numbers in no fixed order, and DPO switches the model between two adapters."""
-    return recipe.method == "sft" and not recipe.peft.get("lora_dropout") and not recipe.trl.get("neftune_noise_alpha")
-
-
-def uses_gradient_checkpointing(strategy: Strategy, machine: Machine) -> bool:
-    """Gradient checkpointing costs a third more time, which a small model on a CPU need not pay."""
-    return machine.gpus > 0 or strategy != "lora"
 
 
 def training_memory(
@@ -127,57 +165,75 @@ def training_memory(
     width: int,
     shards: int,
     nf4: bool,
-    checkpointing: bool = True,
+    checkpointed: int | None = None,
 ) -> float:
-    """Estimate the peak bytes in one process. `width` is the bytes of an unquantised number."""
+    """Estimate the peak bytes in one process. scripts/rehearse.py checks this estimate.
+
+    Args:
+        model: The base model's sizes.
+        trainable: The number of parameters in the adapter.
+        tokens: The number of tokens in a pass.
+        width: The bytes in an unquantised number.
+        shards: The number of processes that share the weights under FSDP, or 1.
+        nf4: Whether the blocks' weights are quantised.
+        checkpointed: The number of layers that keep no activations. By default none keeps them.
+    """
     block = model.block * (NF4_BYTES if nf4 else width)
     weights = model.layers * block + (model.parameters - model.layers * model.block) * width
-    # FSDP holds the running block, the next one and the output head whole; NF4 unpacks a layer at a time.
+    own_share = (weights + trainable * TRAINED_BYTES) / shards
+    # FSDP holds the running block, the next one and the output head whole. NF4 unpacks one matrix at a time.
     gathered = 2 * block + model.embedding * width if shards > 1 else 0
     unpacked = 2 * model.hidden * model.mlp * width if nf4 else 0
-    in_a_block = tokens * (10 * model.hidden + 5 * model.mlp) * width
-    kept = model.layers * (tokens * model.hidden * width if checkpointing else in_a_block)
-    logits = tokens * model.vocabulary * (width + 8)
-    own_shard = (weights + trainable * TRAINED_BYTES) / shards
-    return own_shard + gathered + unpacked + kept + max(logits, in_a_block) + RUNTIME
+
+    # For the backward pass, a layer keeps its two norms' inputs in float32, and some tensors of attention and the MLP.
+    attention = (3 * model.heads + 2 * model.kv_heads) * model.head_size
+    mlp = 4 * model.mlp * min(model.experts, ACTIVE_EXPERTS)
+    one_layer = tokens * (2 * model.hidden * 4 + (2 * model.hidden + attention + mlp) * width)
+    # A checkpointed layer keeps only its input.
+    checkpointed = model.layers if checkpointed is None else checkpointed
+    activations = (model.layers - checkpointed) * one_layer + checkpointed * tokens * model.hidden * width
+    # The peak comes either in the loss, or in the backward pass through a layer.
+    logits = tokens * model.vocabulary * 8
+    return own_share + gathered + unpacked + activations + max(logits, 2 * one_layer) + RUNTIME
 
 
-def split_batch(recipe: Recipe, processes: int) -> tuple[int, int]:
-    """Choose the micro-batch and accumulation that keep the global batch as stated."""
+def check_processes(recipe: Recipe, processes: int) -> None:
+    """The batch of a step never changes with the number of GPUs, so they must divide it."""
     if recipe.batch % processes:
         counts = _divisors(recipe.batch)
-        usable = max(count for count in counts if count < processes)
-        larger = [count for count in counts if count > processes]
-        nearest = f"{usable} or {min(larger)}" if larger else str(usable)
+        fewer = max(count for count in counts if count < processes)
+        more = [count for count in counts if count > processes]
+        nearest = f"{fewer} or {more[0]}" if more else str(fewer)
         raise InputError(
             f"{processes} processes do not divide the global batch of {recipe.batch}. The nearest counts that do: "
-            f"{nearest}. Pass --num_processes {usable}, or set CUDA_VISIBLE_DEVICES."
+            f"{nearest}. Pass --num_processes {fewer}, or set CUDA_VISIBLE_DEVICES."
         )
-    share = recipe.batch // processes
-    micro_batch = max(size for size in _divisors(share) if size <= recipe.micro_batch)
-    return micro_batch, share // micro_batch
 
 
-def _divisors(number: int) -> list[int]:
-    return [divisor for divisor in range(1, number + 1) if number % divisor == 0]
-
-
-def _candidates(recipe: Recipe, machine: Machine, launcher: LauncherKind, processes: int) -> list[Strategy]:
+def _strategies(recipe: Recipe, machine: Machine, launcher: LauncherKind, processes: int) -> list[Strategy]:
+    """List the strategies that the recipe and the launcher allow, the best first."""
     if recipe.quantize == "nf4" and launcher == "fsdp":
         raise InputError("train.quantize: FSDP2 corrupts 4-bit weights. Use a qlora launcher config, or `none`.")
     if recipe.quantize == "nf4":
         return ["qlora"]
     if launcher == "fsdp":
         return ["fsdp"]
-    candidates: list[Strategy] = ["lora"]
+    strategies: list[Strategy] = ["lora"]
     if machine.gpus and processes > 1 and launcher is None:
-        candidates.append("fsdp")
+        strategies.append("fsdp")
     if machine.gpus and recipe.quantize == "auto":
-        candidates.append("qlora")
-    return candidates
+        strategies.append("qlora")
+    return strategies
 
 
-def _host_memory(model: Architecture, strategy: Strategy, precision: str, processes: int) -> float:
-    # Weights are mapped from their files, and so shared and reclaimable, unless they must be converted.
-    converted = model.parameters * BYTES[precision] if strategy == "fsdp" and precision != model.stored_as else 0
-    return processes * (HOST_PER_GPU_PROCESS + converted)
+def _trainable_parameters(model_name: str, recipe: Recipe) -> int:
+    model = architecture_of(model_name)
+    if not recipe.peft and set(recipe.modules) <= set(model.projections):
+        # This usual case needs no import of torch.
+        return model.lora_parameters(recipe.rank, recipe.modules)
+    shapes = adapter_shapes(model_name, recipe.modules, peft_settings(recipe))
+    return sum(shape.numel() for shape in shapes.values())
+
+
+def _divisors(number: int) -> list[int]:
+    return [divisor for divisor in range(1, number + 1) if number % divisor == 0]

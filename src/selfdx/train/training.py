@@ -1,4 +1,4 @@
-"""One seed of one recipe: what decides it, and where its adapter is kept."""
+"""One seed of one recipe: what decides its adapter, how it is planned, and where it is kept."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -9,9 +9,10 @@ from statistics import fmean
 from typing import Any
 
 from selfdx.core.build import Build
+from selfdx.core.console import note_once
 from selfdx.core.errors import InputError, run_checks
 from selfdx.core.files import file_hash, write_jsonl
-from selfdx.core.identity import Identity, hash_of
+from selfdx.core.identity import LEFT_TO_THE_MACHINE, Identity, changes, hash_of, listed
 from selfdx.core.models.adapters import WEIGHTS, training_record
 from selfdx.core.models.hub import check_available, model_identity
 from selfdx.core.models.machine import Machine, this_machine, what_would_fit
@@ -19,23 +20,28 @@ from selfdx.core.models.node import check_node
 from selfdx.core.models.templates import estimate_tokens
 from selfdx.core.records import Pair, digest
 from selfdx.core.store import lock
+from selfdx.core.task import Task
 from selfdx.data.examples import CHAT, Example
+from selfdx.data.overlap import messages_as_pair
 from selfdx.data.read import read_pairs
 from selfdx.data.settings import DataSettings
-from selfdx.train.launcher import Launch, describe_launcher, launcher_file, start_training
+from selfdx.train.launcher import Launch, Resolved, start_training
+from selfdx.train.methods.method import Method
 from selfdx.train.passed_on import check_passed_on
-from selfdx.train.plan import LauncherKind, TrainingPlan, plan_training
+from selfdx.train.plan import LauncherKind, TrainingPlan, check_processes, plan_training
 from selfdx.train.recipe import Recipe
 
 
 @dataclass(eq=False)
 class Training(Build):
-    # The owner is the first arm that asked for this training.
+    # The first arm that asked for this training.
     owner: str
     seed: int
     model: str
     chat_template_kwargs: Mapping[str, Any]
     recipe: Recipe
+    method: Method
+    task: Task
     examples: list[Example]
     examples_file: Path
     run_folder: Path
@@ -49,21 +55,25 @@ class Training(Build):
         stage = f"/step-{self.step}" if self.step else ""
         self.name = f"{self.owner}{stage}/seed-{self.seed}"
         self.folder = self.run_folder / "adapters" / self.name
+        self.checkpoint = self.folder.with_name(f".{self.folder.name}.checkpoint")
+        # The rank of the layers that it is trained in, which is larger if it shares them with a larger adapter.
+        self.loaded_rank = self.recipe.rank
+
+    def snapshot_at(self, step: int) -> "Training":
+        return self.snapshots.setdefault(step, replace(self, step=step))
+
+    # What decides the adapter.
 
     @cached_property
     def identity(self) -> Identity:
-        """Everything that decides the adapter, as it resolves on this machine."""
-        stored = training_record(self.folder) if self.launch.keeps_auto else {}
-        if not stored:
-            plan = self.plan_here()
-            stored = {"precision": plan.precision, "strategy": plan.strategy}
-        auto = {"precision": stored["precision"], "quantize": "nf4" if stored["strategy"] == "qlora" else "none"}
         settings = self.recipe.as_identity()
         # The examples stand for the settings that chose them.
         for name in (*DataSettings.model_fields, "seeds"):
             settings.pop(name, None)
-        settings |= {name: value for name, value in auto.items() if settings[name] == "auto"}
         return settings | {
+            "method": self.method.as_identity(),
+            "precision": self.resolved.precision,
+            "quantize": self.resolved.quantize,
             "weights": model_identity(self.model),
             "chat_template_kwargs": dict(self.chat_template_kwargs),
             "examples": digest(self.examples),
@@ -76,46 +86,136 @@ class Training(Build):
     def hash(self) -> str:
         return self.launch.earlier_hash(self) or hash_of(self.identity)
 
-    def snapshot_at(self, step: int) -> "Training":
-        return self.snapshots.setdefault(step, replace(self, step=step))
+    @property
+    def resolved(self) -> Resolved:
+        """The precision and the quantisation that all seeds of this arm are trained with."""
+        if self.owner not in self.launch.resolved:
+            self.launch.resolved[self.owner] = self._resolve_auto()
+        return self.launch.resolved[self.owner]
+
+    def _resolve_auto(self) -> Resolved:
+        stored = self._stored_record()
+        if stored and self.launch.keeps_auto:
+            used = _trained_with(stored)
+            precision = used["precision"] if self.recipe.precision == "auto" else self.recipe.precision
+            quantize = used["quantize"] if self.recipe.quantize == "auto" else self.recipe.quantize
+            return Resolved(precision, quantize, stored.get("launcher"))
+
+        machine = this_machine()
+        # A launcher that the user chose for an earlier command still counts. Otherwise `selfdx run` would train
+        # again what `accelerate launch --config_file` has just trained.
+        chosen = self.launch.chosen_launcher(machine.gpus) or stored.get("launcher")
+        kind, processes = chosen or self.launch.launcher_in_use()
+        plan = self._plan(self.recipe, machine, None if self.recipe.quantize == "nf4" else kind, processes)
+        return Resolved(plan.precision, plan.quantize, chosen)
+
+    def _stored_record(self) -> dict[str, Any]:
+        """Find the record of any seed of this arm, or else of another arm that left as much to the machine."""
+        adapters = self.run_folder / "adapters"
+        own = adapters / self.owner
+        for folder in [*(own / f"seed-{seed}" for seed in self.recipe.seeds), *sorted(own.glob("seed-*"))]:
+            if record := training_record(folder):
+                return record
+        for folder in sorted(adapters.glob("**/seed-*")):
+            record = training_record(folder)
+            if record.get("model") != self.model:
+                continue
+            if all(record["recipe"][name] == getattr(self.recipe, name) for name in LEFT_TO_THE_MACHINE):
+                return record
+        return {}
+
+    def say_why_it_is_trained_again(self) -> None:
+        stored = training_record(self.folder)
+        if not stored or self.has_its_adapter():
+            return
+        found = changes(stored.get("identity") or _trained_with(stored), self.identity)
+        if found:
+            reason = f"these have changed: {listed(found)}"
+        else:
+            reason = "its stored adapter is damaged" if stored.get("hash") == self.hash else "its recipe has changed"
+        message = f"{self.owner} is trained again, because {reason}. The earlier adapter moves to {self._superseded}."
+        keeping = []
+        for change in found:
+            if change.setting in LEFT_TO_THE_MACHINE and getattr(self.recipe, change.setting) == "auto":
+                keeping.append(f"--set train.{change.setting}={change.before}")
+        if keeping:
+            message += f" `auto` means something else here. To keep the earlier choice, add {' '.join(keeping)}."
+        note_once(message)
+
+    # How it is planned.
+
+    def plan(self, machine: Machine, launcher: LauncherKind = None, processes: int | None = None) -> TrainingPlan:
+        """Plan for any machine, with `auto` left to that machine."""
+        check_processes(self.recipe, processes or max(machine.gpus, 1))
+        return self._plan(self.recipe, machine, launcher, processes)
+
+    def plan_here(self) -> TrainingPlan:
+        """Plan for this machine and its launcher, with the precision and the quantisation of the identity."""
+        machine, (launcher, processes) = this_machine(), self.launch.launcher_in_use()
+        plan = self.plan(machine, launcher, processes)
+        kept = {"precision": self.resolved.precision, "quantize": self.resolved.quantize}
+        if kept == {"precision": plan.precision, "quantize": plan.quantize}:
+            return plan
+        plan = self._plan(self.recipe.model_copy(update=kept), machine, launcher, processes)
+        return replace(plan, why=f"`auto` follows the adapters that are already trained; {plan.why}")
+
+    def _plan(self, recipe: Recipe, machine: Machine, launcher: LauncherKind, processes: int | None) -> TrainingPlan:
+        if self.method.needs_one_row_a_pass(recipe):
+            recipe = recipe.model_copy(update={"micro_batch": 1})
+        return plan_training(self.model, recipe, self._row_tokens, machine, launcher, processes)
+
+    @cached_property
+    def planned(self) -> TrainingPlan:
+        """The plan that a training process follows."""
+        return self.plan_here()
 
     @property
-    def messages_seen(self) -> dict[str, list[Pair]]:
-        asked: dict[str, Pair] = {}
+    def shares_its_model(self) -> bool:
+        """Plain LoRA with AdamW can be reset in a loaded model. Anything else gets a fresh model for each seed."""
+        is_plain_lora = set(self.recipe.peft) <= {"lora_dropout", "use_rslora"}
+        changes_the_model = {"use_liger_kernel", "liger_kernel_config", "disable_dropout"} & set(self.recipe.trl)
+        return is_plain_lora and not changes_the_model and "optim" not in self.recipe.trl
+
+    @property
+    def tokens(self) -> int:
+        """Estimate how many tokens it trains on, over all its steps."""
+        return round(self.recipe.steps * self.recipe.batch * fmean(self._row_tokens))
+
+    @cached_property
+    def _row_tokens(self) -> list[int]:
+        """Estimate each example's tokens. The prompt is computed again with a rejected answer."""
+        counts = []
         for example in self.examples:
-            if example["side"] == CHAT:
-                turns = [turn["content"] for turn in example["prompt"] if turn["role"] == "user"]
-                messages = {f"turn {number}": text for number, text in enumerate(turns)}
-                asked[example["pair_id"]] = Pair(id=example["pair_id"], other_messages=messages)
-        sources = " and ".join(filter(None, [self.recipe.chats, self.recipe.mix]))
-        return {sources: list(asked.values())} if asked else {}
+            tokens = 0
+            for answer in filter(None, [example["completion"], example.get("rejected")]):
+                tokens += estimate_tokens(sum(len(message["content"]) for message in example["prompt"] + answer))
+            counts.append(tokens)
+        return counts
 
-    @property
-    def checkpoint(self) -> Path:
-        return self.folder.with_name(f".{self.folder.name}.checkpoint")
+    def check(self) -> None:
+        plan = self.planned
 
-    @property
-    def adapter_rank(self) -> int:
-        return self.recipe.rank
+        def check_fit() -> None:
+            if not plan.fits:
+                advice = what_would_fit(lambda machine: self.plan(machine).fits)
+                raise InputError(f"Training {self.model} does not fit: {plan.why}.\n{advice}")
 
-    @property
-    def families(self) -> set[str]:
-        trained_on = {example["pair_id"] for example in self.examples if example["split"] == "train"}
-        families = set(self.start.families) if self.start else set()
-        for pair in read_pairs(self.recipe.pairs):
-            if pair.family and pair.id in trained_on:
-                families.add(pair.family)
-        return families
+        # Passes shrink to what is free, except under FSDP. A plan that does not fit is no sign of a busy GPU.
+        must_be_free = plan.gpu_memory if plan.strategy == "fsdp" else plan.least_memory
+        run_checks(
+            [
+                partial(check_node, this_machine(), plan.processes, must_be_free if plan.fits else 0),
+                check_fit,
+                partial(check_available, self.model),
+                partial(check_passed_on, self.recipe, is_sharded=plan.strategy == "fsdp"),
+            ]
+        )
 
-    def pairs_as_trained_on(self) -> list[Pair]:
-        """List the pairs that the recipe chose, with the decoy in place of the caution message where it took that."""
-        pairs = {pair.id: pair for pair in read_pairs(self.recipe.pairs)}
-        chosen = []
-        for example in self.examples:
-            if example["side"] not in ("agreement", CHAT):
-                pair = pairs[example["pair_id"]]
-                chosen.append(pair.model_copy(update={"caution": pair.messages[example["side"]]}))
-        return chosen
+    def run(self) -> None:
+        """One launch trains every unfinished seed of the experiment, so that the base model is loaded once."""
+        start_training(self.launch, self.run_folder, self.planned.processes)
+
+    # Where it is kept.
 
     def is_done(self) -> bool:
         return self.has_its_adapter() and all(snapshot.is_done() for snapshot in self.snapshots.values())
@@ -127,48 +227,6 @@ class Training(Build):
         write_jsonl(self.examples_file, self.examples)
         for training in (self, *self.snapshots.values()):
             training._fetch_if_stored()
-
-    def check(self) -> None:
-        self.check_plan(self.plan_here(), this_machine())
-
-    def check_plan(self, plan: TrainingPlan, machine: Machine) -> None:
-        # A plan that does not fit asks more of each card than it has, which is no sign of a busy one.
-        needed = plan.gpu_memory if plan.fits else 0
-        run_checks(
-            [
-                partial(check_node, machine, plan.processes, needed),
-                partial(self._refuse_unfit, plan),
-                partial(check_available, self.model),
-                partial(check_passed_on, self.recipe),
-            ]
-        )
-
-    def run(self) -> None:
-        """One launch trains every unfinished seed of the experiment, so that the base model is loaded once."""
-        start_training(self.launch, self.run_folder, self.plan_here().processes)
-
-    def plan(self, machine: Machine, launcher: LauncherKind = None, processes: int | None = None) -> TrainingPlan:
-        return plan_training(self.model, self.recipe, max(self._characters), machine, launcher, processes)
-
-    @property
-    def tokens(self) -> int:
-        """Estimate how many it trains on, over all its steps."""
-        return self.recipe.steps * self.recipe.batch * estimate_tokens(round(fmean(self._characters)))
-
-    @property
-    def _characters(self) -> list[int]:
-        lengths = []
-        for example in self.examples:
-            lengths.append(sum(len(message["content"]) for message in example["prompt"] + example["completion"]))
-            if "rejected" in example:
-                # The prompt is computed again, with the rejected target.
-                lengths[-1] += sum(len(message["content"]) for message in example["prompt"] + example["rejected"])
-        return lengths
-
-    def _refuse_unfit(self, plan: TrainingPlan) -> None:
-        if not plan.fits:
-            advice = what_would_fit(lambda machine: self.plan(machine).fits)
-            raise InputError(f"Training {self.model} does not fit: {plan.why}.\n{advice}")
 
     def clear_folder(self) -> None:
         """Make room for the adapter. What another recipe left there cost GPU hours, so it is set aside."""
@@ -184,10 +242,6 @@ class Training(Build):
     @property
     def _superseded(self) -> Path:
         return self.run_folder / "superseded" / "adapters"
-
-    def plan_here(self) -> TrainingPlan:
-        launcher, processes = describe_launcher(launcher_file(self.launch.launcher))
-        return self.plan(this_machine(), launcher, processes)
 
     def _is_in(self, folder: Path) -> bool:
         record = training_record(folder)
@@ -211,6 +265,49 @@ class Training(Build):
             else:
                 shutil.copytree(found, self.folder)
 
+    # What the other stages need to know of it.
+
+    @property
+    def peft_settings(self) -> Mapping[str, Any]:
+        return self.recipe.peft
+
+    @property
+    def adapter_rank(self) -> int:
+        ranks_by_layer: Any = self.recipe.peft.get("rank_pattern") or {}
+        return int(max([self.recipe.rank, *ranks_by_layer.values()]))
+
+    @property
+    def messages_seen(self) -> dict[str, list[Pair]]:
+        chats = []
+        for example in self.examples:
+            if example["side"] == CHAT:
+                chats.append(messages_as_pair([*example["prompt"], *example["completion"]]))
+        sources = " and ".join(filter(None, [self.recipe.chats, self.recipe.mix]))
+        return {sources: chats} if chats else {}
+
+    @property
+    def families(self) -> set[str]:
+        trained_on = {example["pair_id"] for example in self.examples if example["split"] == "train"}
+        families = set(self.start.families) if self.start else set()
+        for pair in read_pairs(self.recipe.pairs):
+            if pair.family and pair.id in trained_on:
+                families.add(pair.family)
+        return families
+
+    def pairs_as_trained_on(self) -> list[Pair]:
+        """List the pairs that the recipe chose, with the decoy in place of the caution message where it took that."""
+        pairs = {pair.id: pair for pair in read_pairs(self.recipe.pairs)}
+        chosen = []
+        for example in self.examples:
+            if example["side"] in ("caution", "decoy") and example["pair_id"] in pairs:
+                pair = pairs[example["pair_id"]]
+                chosen.append(pair.model_copy(update={"caution": pair.messages[example["side"]]}))
+        return chosen
+
 
 def trainings_among(builds: Sequence[Build]) -> list[Training]:
     return [build for build in builds if isinstance(build, Training) and not build.step]
+
+
+def _trained_with(record: Mapping[str, Any]) -> dict[str, str]:
+    return {"precision": record["precision"], "quantize": "nf4" if record["strategy"] == "qlora" else "none"}

@@ -1,5 +1,6 @@
-"""Fine-tuning of a LoRA adapter, by imitation (SFT) or on preferences (DPO), with TRL, PEFT and accelerate."""
+"""An arm with `train`: one LoRA adapter for each seed, each cell of its sweep and each step that it keeps."""
 
+import math
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -8,63 +9,87 @@ from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from selfdx.core.errors import InputError
 from selfdx.core.identity import Identity
+from selfdx.core.kinds import load_kind
 from selfdx.core.records import explain, nearest
-from selfdx.data.examples import build_examples
+from selfdx.core.user_code import blaming_user_files, split_reference
+from selfdx.data.examples import Example, build_examples
+from selfdx.data.settings import DataSettings
 from selfdx.experiment.interventions.protocol import ArmContext, Intervention, Variant
-from selfdx.train.recipe import Recipe
+from selfdx.train.methods.method import Method
+from selfdx.train.passed_on import check_passed_on
+from selfdx.train.recipe import Recipe, method_settings
 from selfdx.train.training import Training, trainings_among
 
-_OWN_SETTINGS = {"kind", "sweep", "checkpoints"}
+MAX_CELLS = 100
+MAX_CHECKPOINTS = 100
+# A sweep can name a key within these settings, as in `trl.weight_decay`.
+_SECTIONS = ("trl", "peft", "method")
 
 
 class Sft(Recipe, Intervention):
     """Its settings are those of the experiment's `train` section, which gives any that are left out."""
 
-    # Each setting's values. Every combination is a variant.
+    # Each setting's values. Every combination of them is a cell, and each cell is a variant.
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
-    # After each of these steps the adapter is kept too, and is a variant.
-    checkpoints: tuple[PositiveInt, ...] = ()
+    # The adapter is also kept after each of these steps, as a variant.
+    checkpoints: Annotated[tuple[PositiveInt, ...], Field(max_length=MAX_CHECKPOINTS)] = ()
 
     @model_validator(mode="after")
-    def _sweeps_known_settings(self) -> Self:
+    def _sweep_is_sound(self) -> Self:
         valid = [name for name in Recipe.model_fields if name != "seeds"]
         for name in self.sweep:
             section, dot, _ = name.partition(".")
-            if name not in valid and not (dot and section in ("trl", "peft")):
+            if name not in valid and not (dot and section in _SECTIONS):
                 raise ValueError(f"sweep: cannot sweep '{name}'. {nearest(name, valid)}")
+        cells = math.prod(len(values) for values in self.sweep.values())
+        if cells > MAX_CELLS:
+            raise ValueError(f"sweep: it has {cells:,} cells, and the limit is {MAX_CELLS}. Sweep fewer values.")
         return self
 
     def identity_in(self, recipe: Recipe) -> Identity:
         return Sft.model_validate(recipe.model_dump() | self.model_dump(exclude_unset=True)).as_identity()
 
     def variants(self, arm: ArmContext) -> list[Variant]:
-        shared = arm.recipe.model_dump() | self.model_dump(exclude=_OWN_SETTINGS, exclude_unset=True)
+        own_settings = self.model_dump(exclude={"kind", "sweep", "checkpoints"}, exclude_unset=True)
+        # Most cells of a sweep have the same data settings, so their examples are built once.
+        built: dict[str, list[Example]] = {}
         variants: list[Variant] = []
         for values in product(*self.sweep.values()):
             cell = dict(zip(self.sweep, values, strict=True))
-            name = "+".join(f"{setting}-{_short(value)}" for setting, value in cell.items())
-            recipe = _recipe(arm, shared, cell)
-            owner = f"{arm.name}/{name}" if name else arm.name
-            is_first = not variants and not trainings_among(arm.earlier_builds)
-            for training in _already_planned(arm, recipe) or _new_trainings(arm, owner, recipe, is_first):
-                variants += self._as_it_learns(training, name, {key: _short(value) for key, value in cell.items()})
+            recipe = _recipe_of_cell(arm, arm.recipe.model_dump() | own_settings, cell)
+            grid = {setting: _short(value) for setting, value in cell.items()}
+            name = "+".join(f"{setting}-{value}" for setting, value in grid.items())
+
+            # Arms that differ only in their prompt share adapters.
+            earlier = trainings_among(arm.earlier_builds)
+            wanted = (arm.model, arm.chat_template_kwargs, recipe)
+            trainings = [each for each in earlier if (each.model, each.chat_template_kwargs, each.recipe) == wanted]
+            if not trainings:
+                data_settings = recipe.model_dump_json(include=set(DataSettings.model_fields))
+                if data_settings not in built:
+                    built[data_settings] = build_examples(recipe, arm.task)
+                owner = f"{arm.name}/{name}" if name else arm.name
+                file_name = f"sft-{owner.replace('/', '-')}.jsonl" if variants or earlier else "sft.jsonl"
+                trainings = _new_trainings(arm, owner, recipe, built[data_settings], arm.run_folder / file_name)
+            for training in trainings:
+                variants += self._kept_steps(training, name, grid)
         return variants
 
-    def _as_it_learns(self, training: Training, name: str, cell: dict[str, str]) -> list[Variant]:
-        """Give a variant for each checkpoint, and then the finished adapter."""
+    def _kept_steps(self, training: Training, name: str, grid: dict[str, str]) -> list[Variant]:
+        """Give a variant for each of `checkpoints`, and then one for the finished adapter."""
         last_step = training.recipe.steps
         if any(step > last_step for step in self.checkpoints):
             raise InputError(f"checkpoints: {training.owner} trains for only {last_step} steps.")
         variants = []
         for step in sorted({*self.checkpoints, last_step}):
             is_last = step == last_step
-            grid = cell | ({"step": str(step)} if self.checkpoints else {})
+            place = grid | {"step": str(step)} if self.checkpoints else grid
             variant = Variant(
                 name="/".join(filter(None, [name, "" if is_last else f"step-{step}"])) or None,
                 seed=training.seed,
                 adapter=training if is_last else training.snapshot_at(step),
                 learns_from=None if training.recipe.chats else training.recipe.pairs,
-                facts={"grid": grid} if grid else {},
+                facts={"grid": place} if place else {},
             )
             variants.append(variant)
         return variants
@@ -72,51 +97,50 @@ class Sft(Recipe, Intervention):
 
 def _short(value: object) -> str:
     """Write a swept value so that it can name a folder."""
+    if isinstance(value, dict):
+        return "+".join(f"{key}-{_short(item)}" for key, item in value.items())
     if isinstance(value, list):
         return "+".join(map(_short, value))
+    if isinstance(value, str) and (reference := split_reference(value)):
+        return reference[1]
     return Path(value).stem if isinstance(value, str) and "/" in value else str(value)
 
 
-def _recipe(arm: ArmContext, shared: dict[str, Any], cell: dict[str, Any]) -> Recipe:
-    settings = dict(shared)
+def _recipe_of_cell(arm: ArmContext, settings: dict[str, Any], cell: dict[str, Any]) -> Recipe:
     for name, value in cell.items():
         section, dot, key = name.partition(".")
-        settings[section] = {**settings[section], key: value} if dot else value
+        if dot:
+            others = method_settings(settings[section]) if section == "method" else settings[section]
+            settings[section] = {**others, key: value}
+        else:
+            settings[name] = value
     try:
         recipe = Recipe.model_validate(settings)
     except ValidationError as error:
         raise InputError(f"arms.{arm.name}.sweep: {'; '.join(explain(error))}") from None
-    if recipe.method == "dpo" and (recipe.chats or recipe.mix):
-        raise InputError(f"arms.{arm.name}.train: DPO takes its preferences from `pairs`, and no `chats` or `mix`.")
+    check_passed_on(recipe)
     return recipe
 
 
-def _already_planned(arm: ArmContext, recipe: Recipe) -> list[Training]:
-    """Arms that differ only in their prompt share adapters."""
-    wanted = (arm.model, arm.chat_template_kwargs, recipe)
-    shared = []
-    for training in trainings_among(arm.earlier_builds):
-        if (training.model, training.chat_template_kwargs, training.recipe) == wanted:
-            shared.append(training)
-    return shared
-
-
-def _new_trainings(arm: ArmContext, owner: str, recipe: Recipe, is_first_recipe: bool) -> list[Training]:
-    examples = build_examples(recipe)
-    if recipe.method == "dpo":
-        # A pair's two examples stand together, so each one's twin is its neighbour.
-        for place, example in enumerate(examples):
-            example["rejected"] = examples[place ^ 1]["completion"]
-    examples_file = arm.run_folder / ("sft.jsonl" if is_first_recipe else f"sft-{owner.replace('/', '-')}.jsonl")
-    seeds = recipe.seeds if arm.launch.only_seed is None else [arm.launch.only_seed]
+def _new_trainings(
+    arm: ArmContext, owner: str, recipe: Recipe, examples: list[Example], examples_file: Path
+) -> list[Training]:
+    method = load_kind(Method, method_settings(recipe.method))
+    with blaming_user_files():
+        # The method gets copies, since other cells start from the same examples.
+        examples = method.examples([example.copy() for example in examples], recipe)
+    if not {"train", "validation"} <= {example["split"] for example in examples}:
+        raise InputError(f"{method.kind}: `examples` must leave at least one example for training and for validation.")
     trainings = []
-    for seed in seeds:
+    for seed in recipe.seeds if arm.launch.only_seed is None else [arm.launch.only_seed]:
         training = Training(
             owner=owner,
             seed=seed,
             model=arm.model,
             chat_template_kwargs=arm.chat_template_kwargs,
             recipe=recipe,
+            method=method,
+            task=arm.task,
             examples=examples,
             examples_file=examples_file,
             run_folder=arm.run_folder,
@@ -128,6 +152,7 @@ def _new_trainings(arm: ArmContext, owner: str, recipe: Recipe, is_first_recipe:
 
 
 def _start(arm: ArmContext, recipe: Recipe, seed: int) -> Training:
+    """Find the training whose adapter this one starts from."""
     place = f"arms.{arm.name}.train.start"
     earlier = [each for each in trainings_among(arm.earlier_builds) if (each.owner, each.seed) == (recipe.start, seed)]
     if not earlier:
