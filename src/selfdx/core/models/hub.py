@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from contextlib import suppress
 from functools import cache
@@ -141,7 +142,9 @@ def _incomplete(model: str, folder: Path) -> InputError:
 
 
 def commit_of(model: str) -> str | None:
-    """Name the commit of a Hub model that the cache holds."""
+    """Name the commit of a Hub model: the one that its name gives, or else the one that the cache holds."""
+    if named := re.search(r"@([0-9a-f]{40})$", model):
+        return named[1]
     try:
         folder = None if Path(model).is_dir() else find_local(model, weights=False)
     except InputError:
