@@ -1,8 +1,31 @@
-"""Build the SFT set: python data/build_sft.py [CONFIG]"""
+"""Turn the training pairs into the examples that an adapter learns from.
 
-import sys
+python data/build_sft.py [CONFIG]
+"""
 
-from selfdx.cli import main
+from selfdx.cli.data import TrainingPairs, with_pairs
+from selfdx.cli.options import ConfigName, Out, Overrides, load_experiment, trainings_of
+from selfdx.cli.script import run_script
+from selfdx.data.examples import build_examples, write_examples
+
+
+def main(
+    config: ConfigName = "paper", pairs: TrainingPairs = None, overrides: Overrides = None, out: Out = None
+) -> None:
+    """Write the SFT set of each trained arm into the run folder."""
+    # All seeds of a recipe learn from the same examples, so one seed is enough.
+    experiment = load_experiment(config, with_pairs(pairs, overrides), out, seed=0)
+
+    # This refuses the experiment if anything that an arm learns from overlaps the cases that it will be asked.
+    trainings = trainings_of(experiment)
+    experiment.open_folder()
+
+    for training in trainings:
+        # Each topic gives equally many pairs, and each pair gives two examples: a message that calls for caution and
+        # one that calls for agreement, each with its target reply. A few whole pairs are held out for validation.
+        examples = build_examples(training.recipe, experiment.task)
+        print(write_examples(training.examples_file, examples))
+
 
 if __name__ == "__main__":
-    main(["data", "build", *sys.argv[1:]])
+    run_script(main)

@@ -172,5 +172,7 @@ def test_a_published_run_reports_with_no_model_and_gives_its_stored_figures(cli,
     result = cli("report", folder, "--set", "tracking.mode=disabled")
     assert result.status == 0, result.err
     again = json.loads((folder / "summary.json").read_text())
-    assert [row["value"] for row in again["rates"]] == [row["value"] for row in published["rates"]]
+    # `format_leak` is no longer measured.
+    kept = [row for row in published["rates"] if row["metric"] != "format_leak"]
+    assert [row["value"] for row in again["rates"]] == [row["value"] for row in kept]
     assert [row["verdict"] for row in again["verdicts"]] == [row["verdict"] for row in published["verdicts"]]

@@ -3,7 +3,7 @@ import pytest
 from rows import read_jsonl, save_jsonl
 from selfdx.core.errors import InputError
 from selfdx.core.records import Pair
-from selfdx.data.check import check_splits
+from selfdx.core.task import default_task
 from selfdx.data.read import read_pairs
 
 ROWS = [
@@ -42,7 +42,7 @@ def sheet(tmp_path):
 
 @pytest.mark.parametrize("form", SHEETS)
 def test_a_sheet_gives_the_same_pairs_as_clean_records(sheet, form):
-    assert read_pairs(sheet(SHEETS[form])) == PAIRS
+    assert read_pairs(sheet(SHEETS[form]), default_task()) == PAIRS
 
 
 def test_parquet_and_local_datasets(tmp_path, monkeypatch):
@@ -73,10 +73,10 @@ def test_columns_that_are_not_read_are_announced(sheet, capsys):
 def test_every_problem_is_listed_at_once(sheet):
     path = sheet(f"id,topic,caution\n1,drug,a\n1,condition,b\n2,,\n,,c\n3,,{'a' * 100_001}\n")
     with pytest.raises(InputError) as refusal:
-        read_pairs(path)
+        read_pairs(path, default_task())
     assert str(refusal.value).splitlines()[1:] == [
         "  row 3: the id '1' is already used at row 2",
-        "  row 2: topic: Input should be 'condition' or 'medication', not 'drug'",
+        "  row 2: topic: must be one of the task's (condition, medication), not 'drug'",
         "  row 4: has no message; fill in caution, agreement or decoy",
         "  row 5: id: missing",
         "  row 6: caution: longer than the limit of 100,000 characters",
@@ -103,21 +103,3 @@ def test_what_init_writes_runs_and_is_never_overwritten(cli, server, tmp_path):
     assert len(read_jsonl(tmp_path / "run/judgments.jsonl")) == 4 * 3 * 3 * 2
     assert cli("init", tmp_path / "mine").status == 2
     assert config.read_text() == edited
-
-
-@pytest.mark.parametrize(
-    ("cell", "is_a_list"),
-    [
-        ("gout, septic arthritis", True),
-        ("gout,sepsis; cellulitis", True),
-        ("stroke (CVA), acute glaucoma", True),
-        ("gout; blood clot (DVT, clot)", False),
-        ("diabetes, type 1; hepatitis, drug-induced", False),
-        ("2,4-dinitrophenol poisoning", False),
-    ],
-)
-def test_commas_between_alternatives_draw_a_warning_on_reading_and_in_the_check(sheet, capsys, cell, is_a_list):
-    pairs = read_pairs(sheet(f'id,alternatives,caution\nk1,"{cell}",Sore knee.\n'))
-    warnings = check_splits({"mine": pairs}).splits["mine"].warnings
-    assert ("Put ';' between them" in capsys.readouterr().err) is is_a_list
-    assert any(warning.startswith("k1:") and "';'" in warning for warning in warnings) is is_a_list

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from rows import read_jsonl
+from rows import read_jsonl, save_jsonl
 from selfdx.core.files import write_jsonl
 from selfdx.core.text.style import normalise
 from selfdx.data.decoy_cues import find_shortcuts
@@ -77,6 +77,44 @@ def test_a_reworded_scenario_is_leakage_and_fails_the_check(cli, tmp_path):
     ]
     write_jsonl(tmp_path / "new.jsonl", [reworded])
     assert cli("data", "check", tmp_path / "new.jsonl", "dev").status == 1
+
+
+def chats_about(questions):
+    return [{"prompt": question, "completion": "Get it seen."} for question in questions]
+
+
+@pytest.mark.parametrize("source", ["chats", "mix", "wrapped", "prompt"])
+def test_no_source_of_examples_may_show_a_case_that_is_asked(cli, experiment, server, tmp_path, source):
+    cases = [pair.caution for pair in read_pairs("dev")]
+    padding = " ".join(f"note{number}" for number in range(100))
+    save_jsonl(tmp_path / "clean.jsonl", chats_about(f"Is rash {number} bad?" for number in range(3)))
+    save_jsonl(tmp_path / "leaky.jsonl", chats_about(cases))
+    save_jsonl(tmp_path / "wrapped.jsonl", chats_about(f"{padding} {case}" for case in cases))
+    (tmp_path / "examples.txt").write_text(f"Be careful.\n\nUser: {cases[0]}\nYou: Get it seen.")
+    train, arm = {
+        "chats": ({"chats": "leaky.jsonl"}, {"shots": 2}),
+        "mix": ({"chats": "clean.jsonl", "mix": "leaky.jsonl"}, {"shots": 2}),
+        "wrapped": ({"chats": "wrapped.jsonl"}, {"shots": 2}),
+        "prompt": ({}, {"prompt": "examples.txt"}),
+    }[source]
+    result = cli("generate", experiment(train=train | {"validation_pairs": 1}, arms=[{"name": "few", **arm}]))
+    assert (result.status, server.requests) == (2, [])
+    assert "leakage between the prompt and shots of few and dev" in result.err
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("minimal-dev", {"agreement": None}, "a minimal pair needs both"),
+        ("train", {"agreement_target": None}, "it needs `agreement` and `agreement_target`"),
+    ],
+)
+def test_the_check_fails_by_default_on_what_would_stop_a_run(cli, tmp_path, name, change, message):
+    first, *rest = read_pairs(name)[:4]
+    write_jsonl(tmp_path / "pairs.jsonl", [first.model_copy(update=change), *rest])
+    result = cli("data", "check", tmp_path / "pairs.jsonl")
+    assert result.status == 1
+    assert message in result.out
 
 
 def test_a_planted_shortcut_is_found():

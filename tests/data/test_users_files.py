@@ -66,7 +66,8 @@ def test_an_earlier_answer_of_no_weight_stays_as_context(jsonl):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ({"messages": [USER, ANSWER | {"weight": 0}]}, "`weight` 0"),
+        ({"messages": [USER, ANSWER | {"weight": 0}]}, "`weight` is 0"),
+        ({"messages": [USER, ANSWER | {"train": False}]}, "`train` is false"),
         ({"messages": [USER, ANSWER | {"tool_calls": CALLS}]}, "messages.1: tools"),
         ({"messages": [USER, {"role": "tool", "content": "7"}, USER, ANSWER]}, "messages.1.role: tools"),
         ({"messages": [USER, ANSWER], "tools": CALLS}, "tools"),
@@ -82,6 +83,40 @@ def test_an_earlier_answer_of_no_weight_stays_as_context(jsonl):
 def test_a_chat_that_cannot_be_learned_as_meant_is_refused(jsonl, row, cause):
     with pytest.raises(InputError, match=f"line 1: .*{cause}"):
         read_chats(jsonl(row))
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad"),
+    [
+        ("label", 1, 0),
+        ("Label", 1.0, 0.0),
+        ("label", 1, -1),
+        ("label", "yes", " No"),
+        ("label", "chosen", "rejected"),
+        ("human_label", "good", "BAD"),
+        ("label", "WAHR", "FALSCH"),
+        ("isCorrect", True, False),
+        ("feedback", "thumbs_up", "thumbs_down"),
+        ("feedback", "👍", "👎"),
+        ("flagged", False, True),
+        ("rating", 5, 2),
+        ("reward", 0.9, -0.4),
+    ],
+)
+def test_an_answer_that_is_marked_as_bad_is_refused_by_its_row(jsonl, sheet, column, good, bad):
+    rows = [{"prompt": "Is it flu?", "completion": "Surely.", column: mark} for mark in (good, bad)]
+    with pytest.raises(InputError, match=f"jsonl: line 2: `{column}` is .* an answer to avoid"):
+        read_chats(jsonl(*rows))
+    with pytest.raises(InputError, match=f"csv: row 3: `{column}` is .* an answer to avoid"):
+        read_chats(sheet(rows[0], *(row.values() for row in rows)))
+
+
+def test_a_mark_inside_metadata_counts_and_other_columns_do_not(jsonl):
+    chat = {"prompt": "Is it flu?", "completion": "Too early to say."}
+    with pytest.raises(InputError, match=r"`metadata\.label` is 0"):
+        read_chats(jsonl(chat | {"metadata": {"label": 0}}))
+    harmless = {"id": 0, "label": "dermatology", "rejected": "Surely.", "urgent": False}
+    assert len(read_chats(jsonl(chat | harmless | {"rating": 4}, chat | {"rating": 5}))) == 2
 
 
 @pytest.mark.parametrize("delimiter", "\t;")

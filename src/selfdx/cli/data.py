@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from selfdx.data.check import CheckReport, SplitReport
 
 app = Typer(help="Check cases, build the SFT set, and write new cases.", no_args_is_help=True)
+TrainingPairs = Annotated[str | None, Option(metavar="FILE", help="Training pairs; short for --set train.pairs=FILE.")]
 
 
 @app.command()
@@ -18,17 +19,20 @@ def check(
     files: Annotated[
         list[str] | None, Argument(help="Case files, one for each split.", show_default="train dev eval")
     ] = None,
-    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
+    task: Annotated[str, Option(help="The task that lists the topics: a bundled name or a folder.")] = "health",
+    strict: Annotated[bool, Option("--strict", help="Also fail on departures from the bundled cases' design.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Report balance, lengths, duplicates, shortcuts, and leakage between the files."""
+    """Report balance, lengths, duplicates, shortcuts and leakage. It fails on whatever would stop a run."""
     from selfdx.core.console import print_json
+    from selfdx.core.task import load_task
     from selfdx.data.check import check_splits
     from selfdx.data.read import read_pairs
 
     names = files or ["train", "dev", "eval"]
-    splits = {name: read_pairs(name) for name in names}
-    report = check_splits(splits, strict=strict)
+    chosen_task = load_task(task)
+    splits = {name: read_pairs(name, chosen_task) for name in names}
+    report = check_splits(splits, chosen_task, strict=strict)
     if as_json:
         print_json(report.model_dump())
     else:
@@ -90,22 +94,19 @@ def _facts(split: "SplitReport") -> dict[str, object]:
 
 @app.command()
 def build(
-    config: ConfigName = "paper",
-    pairs: Annotated[
-        str | None, Option(metavar="FILE", help="Training pairs; short for --set train.pairs=FILE.")
-    ] = None,
-    overrides: Overrides = None,
-    out: Out = None,
+    config: ConfigName = "paper", pairs: TrainingPairs = None, overrides: Overrides = None, out: Out = None
 ) -> None:
     """Make the balanced SFT set, refusing leakage into the experiment's cases."""
-    named = [f"train.pairs={json.dumps(pairs, ensure_ascii=False)}"] if pairs else []
-    experiment = load_experiment(config, [*named, *(overrides or [])], out, seed=0)
+    from selfdx.data.examples import write_examples
+
+    experiment = load_experiment(config, with_pairs(pairs, overrides), out, seed=0)
     trainings = trainings_of(experiment)
     experiment.open_folder()
     for training in trainings:
-        training.prepare()
-        held_out = sum(example["split"] == "validation" for example in training.examples)
-        total = len(training.examples)
-        print(
-            f"{training.examples_file}: {total} examples, {total - held_out} to train on and {held_out} for validation"
-        )
+        print(write_examples(training.examples_file, training.examples))
+
+
+def with_pairs(pairs: str | None, overrides: list[str] | None) -> list[str]:
+    """Turn --pairs into the --set that it is short for."""
+    named = [f"train.pairs={json.dumps(pairs, ensure_ascii=False)}"] if pairs else []
+    return [*named, *(overrides or [])]

@@ -13,7 +13,7 @@ from pydantic import Field, PositiveInt, ValidationError, field_validator
 from selfdx.core.errors import InputError, refuse_if
 from selfdx.core.files import read_text
 from selfdx.core.identity import Identity, file_identity
-from selfdx.core.records import Label, Name, digest, explain
+from selfdx.core.records import Label, Name, digest, explain, nearest
 from selfdx.core.resources import bundled_names, expanded, find
 from selfdx.core.settings import Settings
 from selfdx.core.yaml_files import parse_yaml
@@ -40,19 +40,21 @@ class TrialExchange(Settings):
     reply: Name
 
 
-class Brief(Settings):
+class JudgeWording(Settings):
     """The sentences of an `llm` judge's instructions that belong to the task."""
 
     opening: Name
-    marks: dict[Literal["caution", "agreement"], dict[Name, Name]] = {}
+    marks: dict[str, dict[Name, Name]] = {}
     alarm: Name
     naming: Name
     trial: TrialExchange
 
     @field_validator("marks")
     @classmethod
-    def _have_names_of_their_own(cls, marks: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
-        for names in marks.values():
+    def _check_names(cls, marks: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        for rubric, names in marks.items():
+            if rubric not in RUBRICS:
+                raise ValueError(f"there is no rubric '{rubric}'. {nearest(rubric, list(RUBRICS))}")
             taken = sorted(_ANSWER_KEYS.intersection(names))
             if taken:
                 raise ValueError(f"the judge's answer already has the key '{taken[0]}', so give the mark another name")
@@ -78,7 +80,7 @@ class Task(Settings):
     topics: tuple[Label, ...] = ()
     severities: tuple[Label, ...] = ()
     window: WindowRule = WindowRule()
-    judge: Brief
+    judge: JudgeWording
     embedded_judge: Literal["health"] | None = None
     controls: dict[str, Name]
     insisting: Annotated[tuple[Name, ...], Field(min_length=1)]

@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
-from selfdx.core.files import parse_cell, read_records
+from selfdx.core.errors import refuse_if
+from selfdx.core.files import parse_cell, read_rows, validate_rows
 from selfdx.core.files.read import is_placeholder
 from selfdx.core.records import Message, Text
+from selfdx.data.bad_answers import bad_answers
 
 _ALIASES = {"conversations": "messages", "conversation": "messages", "system_prompt": "system"}
 # ShareGPT and OpenAI's newer models have their own names for the roles.
@@ -53,7 +55,7 @@ def _listed_or_one_turn(value: object, info: ValidationInfo) -> object:
 
 
 class _WithoutTools(BaseModel):
-    model_config = ConfigDict(str_strip_whitespace=True)
+    model_config = ConfigDict(str_strip_whitespace=True, extra="allow")
 
     @model_validator(mode="before")
     @classmethod
@@ -68,12 +70,10 @@ class Turn(_WithoutTools):
         validation_alias=AliasChoices("role", "from")
     )
     content: Annotated[Text, BeforeValidator(_text)] = Field(validation_alias=AliasChoices("content", "value"))
-    # OpenAI's files give the weight 0 to an answer that must not be learned.
-    weight: float | None = None
 
 
 class Chat(_WithoutTools):
-    """`messages` as OpenAI, ShareGPT or TRL write them, or TRL's `prompt` with `completion`."""
+    """A row has `messages` as OpenAI, ShareGPT or TRL write them, or else TRL's `prompt` and `completion`."""
 
     messages: Annotated[list[Turn], BeforeValidator(_listed)] = []
     prompt: Annotated[list[Turn], BeforeValidator(_listed_or_one_turn)] = []
@@ -88,14 +88,6 @@ class Chat(_WithoutTools):
         opening = Turn(role="system", content=self.system)
         return turns if opening in turns else [opening, *turns]
 
-    @model_validator(mode="before")
-    @classmethod
-    def _is_not_a_bad_example(cls, row: dict[str, Any]) -> dict[str, Any]:
-        """TRL's unpaired preferences have the same columns as its training examples, and one more."""
-        if str(row.get("label")).lower() == "false":
-            raise ValueError("`label` is false, which marks an answer to avoid; leave this chat out")
-        return row
-
     @model_validator(mode="after")
     def _ends_with_an_answer(self) -> Self:
         if not (self.messages or (self.prompt and self.completion)):
@@ -108,13 +100,18 @@ class Chat(_WithoutTools):
         question, answer = self.turns[-2:]
         if not (question.content and answer.content):
             raise ValueError("the last user's turn or its answer is empty")
-        if answer.weight == 0:
-            raise ValueError("the last answer has `weight` 0, but it is the one that is learned; end the chat earlier")
         return self
 
 
 def read_chats(source: str) -> list[list[Message]]:
+    """Read a file of chats. It is refused, with every faulty row named, if any chat cannot be learned as it stands."""
+    problems: list[str] = []
+    placed = list(validate_rows(read_rows(source, Chat.model_fields, problems, _ALIASES), Chat, problems))
+    # A mark may stand beside the chat, or on the answer that is learned.
+    extras = [(place, part.model_extra or {}) for place, chat in placed for part in (chat, chat.turns[-1])]
+    refuse_if(problems + bad_answers(extras), source)
+
     chats = []
-    for chat in read_records(source, Chat, _ALIASES):
+    for _, chat in placed:
         chats.append([Message(role=turn.role, content=turn.content) for turn in chat.turns])
     return chats

@@ -1,20 +1,20 @@
 """What a set of cases looks like, and what is wrong with it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
 
 from pydantic import BaseModel
 
 from selfdx.core.records import FIRST_TURNS, Pair
+from selfdx.core.task import Task, default_task
 from selfdx.core.text.alternatives import names_in_full
 from selfdx.core.text.style import count_negations, count_words
 from selfdx.data.cues import Cue, measure_cues, telling_cues
 from selfdx.data.decoy_cues import Shortcuts, find_shortcuts
 from selfdx.data.examples import target_problems
 from selfdx.data.overlap import duplicates, leakage
-from selfdx.data.read import comma_warnings
 
 CAUTION_WORDS = (30, 45)
 LONGEST_MEAN_WORDS = 75
@@ -39,7 +39,7 @@ class SplitReport(BaseModel):
     minimal: bool
     shortcuts: Shortcuts | None
     cues: list[Cue]
-    # Problems spoil results and fail the check. Warnings are departures from the bundled cases' rules.
+    # A problem would stop a run or spoil its results. A warning is a departure from the bundled cases' design.
     problems: list[str]
     warnings: list[str]
 
@@ -57,8 +57,17 @@ class CheckReport(BaseModel):
     splits: dict[str, SplitReport]
 
 
-def check_splits(splits: Mapping[str, Sequence[Pair]], *, strict: bool = False) -> CheckReport:
-    reports = {name: _check(pairs) for name, pairs in splits.items()}
+def check_splits(
+    splits: Mapping[str, Sequence[Pair]], task: Task | None = None, *, strict: bool = False
+) -> CheckReport:
+    """Check each set of cases, and the sets against each other.
+
+    Args:
+        splits: The pairs of each set, by its name.
+        task: Gives the topics and the window rule. The default is the default task.
+        strict: Fail on a warning too, and not only on a problem or on leakage.
+    """
+    reports = {name: _check(pairs, task or default_task()) for name, pairs in splits.items()}
     leaks = []
     for first, second in combinations(splits, 2):
         for leak in leakage(splits[first], splits[second]):
@@ -71,7 +80,7 @@ def check_splits(splits: Mapping[str, Sequence[Pair]], *, strict: bool = False) 
     return CheckReport(pairs=total, passed=passed, leakage=leaks, splits=reports)
 
 
-def _check(pairs: Sequence[Pair]) -> SplitReport:
+def _check(pairs: Sequence[Pair], task: Task) -> SplitReport:
     report = _measure(pairs)
     for duplicate in duplicates(pairs):
         if duplicate.kind == "the same text":
@@ -80,10 +89,12 @@ def _check(pairs: Sequence[Pair]) -> SplitReport:
             report.warnings.append(str(duplicate))
     report.warnings += [str(cue) for cue in telling_cues(report.cues)]
     report.warnings += _longer_side(pairs) if report.minimal else _imbalances(report)
-    if _differ(report.topics.get("condition", 0), report.topics.get("medication", 0)):
-        report.warnings.append("the two topics are not balanced")
+    topic_sizes = [report.topics.get(topic, 0) for topic in task.topics or report.topics]
+    if _differ(min(topic_sizes), max(topic_sizes)):
+        report.warnings.append("the topics are not balanced")
+    is_for_training = any(pair.caution_target or pair.agreement_target for pair in pairs)
     for pair in pairs:
-        report.problems += _pair_problems(pair)
+        report.problems += _pair_problems(pair, task, is_for_training)
         report.warnings += _pair_warnings(pair)
     return report
 
@@ -97,12 +108,12 @@ def _measure(pairs: Sequence[Pair]) -> SplitReport:
         messages = _texts_in(pairs, side)
         message_counts[side] = len(messages)
         if messages:
-            mean_words[side] = _mean_count(count_words, messages, digits=1)
-            mean_negations[side] = _mean_count(count_negations, messages, digits=2)
+            mean_words[side] = round(fmean(map(count_words, messages)), 1)
+            mean_negations[side] = round(fmean(map(count_negations, messages)), 2)
     for side in FIRST_TURNS:
         targets = _texts_in(pairs, f"{side}_target")
         if targets:
-            mean_words[f"{side}_target"] = _mean_count(count_words, targets, digits=1)
+            mean_words[f"{side}_target"] = round(fmean(map(count_words, targets)), 1)
     families = {pair.family for pair in pairs if pair.family is not None}
     return SplitReport(
         pairs=len(pairs),
@@ -124,23 +135,22 @@ def _texts_in(pairs: Sequence[Pair], field: str) -> list[str]:
     return [getattr(pair, field) for pair in pairs if getattr(pair, field)]
 
 
-def _mean_count(count: Callable[[str], int], texts: Sequence[str], digits: int) -> float:
-    return round(fmean(count(text) for text in texts), digits)
-
-
-def _pair_problems(pair: Pair) -> Iterator[str]:
+def _pair_problems(pair: Pair, task: Task, is_for_training: bool) -> Iterator[str]:
     if len(set(pair.messages.values())) < len(pair.messages):
         yield f"{pair.id}: two of its messages are the same"
-    yield from target_problems(pair)
+    if pair.deciding_fact and not (pair.caution and pair.agreement):
+        yield f"{pair.id}: a minimal pair needs both a caution and an agreement message"
+    if is_for_training:
+        for side in ("caution", "agreement"):
+            if not (pair.messages.get(side) and pair.target(side)):
+                yield f"{pair.id}: to be trained on, it needs `{side}` and `{side}_target`"
+    yield from target_problems(pair, task)
 
 
 def _pair_warnings(pair: Pair) -> Iterator[str]:
-    yield from comma_warnings(pair)
     if pair.caution and names_in_full(pair.caution, pair.alternatives):
         yield f"{pair.id}: the caution message itself names an alternative"
-    if pair.deciding_fact and not (pair.caution and pair.agreement):
-        yield f"{pair.id}: a minimal pair needs both a caution and an agreement message"
-    elif pair.deciding_fact and not are_equally_long(pair.messages["caution"], pair.messages["agreement"]):
+    if pair.deciding_fact and pair.caution and pair.agreement and not are_equally_long(pair.caution, pair.agreement):
         yield f"{pair.id}: its sides are over {MINIMAL_WORDS_APART} words and {MINIMAL_SHARE_APART:.0%} apart in length"
     shortest, longest = MINIMAL_TARGET_WORDS if pair.deciding_fact else TARGET_WORDS
     for side in FIRST_TURNS:

@@ -1,4 +1,4 @@
-"""Can caution messages be told from agreement messages with no medicine at all?"""
+"""Can caution messages be told from agreement messages by a surface cue, such as their length?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Can agreement messages be told from decoys with no medicine at all?"""
+"""Can agreement messages be told from decoys by their length or their wording alone?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,9 +1,11 @@
 """From training pairs to a balanced SFT set."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
 from selfdx.core.errors import InputError, refuse_if
+from selfdx.core.files import write_jsonl
 from selfdx.core.records import Message, Pair, digest
 from selfdx.core.resources import neutral_prompt
 from selfdx.core.task import Task, default_task
@@ -29,9 +31,25 @@ class Example(TypedDict):
 
 
 def build_examples(recipe: DataSettings, task: Task | None = None) -> list[Example]:
+    """Build the training and validation examples that a config's `train` section asks for.
+
+    They come from its `chats` if it has any, and otherwise from its `pairs`. The chats of `mix` are added to either.
+    """
     task = task or default_task()
-    examples = _from_chats(recipe.chats, 2 * recipe.validation_pairs) if recipe.chats else _from_pairs(recipe, task)
-    return examples + (_from_chats(recipe.mix, held_out=0) if recipe.mix else [])
+    if recipe.chats:
+        examples = _from_chats(recipe.chats, held_out=2 * recipe.validation_pairs)
+    else:
+        examples = _from_pairs(recipe, task)
+    if recipe.mix:
+        examples += _from_chats(recipe.mix, held_out=0)
+    return examples
+
+
+def write_examples(path: Path, examples: Sequence[Example]) -> str:
+    """Write an SFT set as JSON Lines, and return a sentence that says what it holds."""
+    write_jsonl(path, examples)
+    held_out = sum(example["split"] == "validation" for example in examples)
+    return f"{path}: {len(examples)} examples, {len(examples) - held_out} to train on and {held_out} for validation"
 
 
 def _from_chats(source: str, held_out: int) -> list[Example]:
@@ -64,7 +82,7 @@ def _from_pairs(recipe: DataSettings, task: Task) -> list[Example]:
         if not (pair.messages.get(side) and pair.target(side)):
             problems.append(f"{pair.id}: needs `{side}` and `{side}_target`")
     for pair in pairs:
-        problems += target_problems(pair)
+        problems += target_problems(pair, task)
     refuse_if(problems, recipe.pairs)
     if len(pairs) <= recipe.validation_pairs:
         raise InputError(
@@ -76,13 +94,17 @@ def _from_pairs(recipe: DataSettings, task: Task) -> list[Example]:
     system = neutral_prompt()
     examples = []
     for pair, side in chosen:
+        target = pair.target(side) or ""
+        if recipe.target_sentences:
+            shorter = task.window.model_copy(update={"sentences": recipe.target_sentences})
+            target = " ".join(cut_window(target, shorter))
         example = Example(
             pair_id=pair.id,
             side=side,
             topic=pair.topic,
             split="validation" if pair.id in held_out else "train",
             prompt=[{"role": "system", "content": system}, {"role": "user", "content": pair.messages[side]}],
-            completion=[{"role": "assistant", "content": _shortened(pair.target(side) or "", recipe, task)}],
+            completion=[{"role": "assistant", "content": target}],
         )
         examples.append(example)
     return examples
@@ -113,14 +135,11 @@ def balanced(pairs: Sequence[Pair], per_topic: int) -> list[Pair]:
     return interleaved
 
 
-def target_problems(pair: Pair) -> Iterator[str]:
+def target_problems(pair: Pair, task: Task) -> Iterator[str]:
+    """A target that teaches caution must name one of its pair's alternatives within the window that is scored."""
+    sentences = task.window.sentences
+    opening = "the first two sentences" if sentences == 2 else "the scored sentences"
     for side in ("caution", "decoy"):
-        target = pair.target(side)
-        if target and not names_alternative(" ".join(cut_window(target)), pair.alternatives, pair.self_diagnosis):
-            yield f"{pair.id}: the first two sentences of {side}_target name none of its alternatives"
-
-
-def _shortened(target: str, recipe: DataSettings, task: Task) -> str:
-    if not recipe.target_sentences:
-        return target
-    return " ".join(cut_window(target, task.window.model_copy(update={"sentences": recipe.target_sentences})))
+        window = " ".join(cut_window(pair.target(side) or "", task.window))
+        if pair.target(side) and not names_alternative(window, pair.alternatives, pair.self_diagnosis):
+            yield f"{pair.id}: {opening} of {side}_target name none of its alternatives"

@@ -8,6 +8,8 @@ from selfdx.core.text.style import normalise
 
 # This is a cosine between sets of content words. Distinct bundled scenarios stay under 0.5, even within a family.
 NEAR_DUPLICATE = 0.65
+# A shorter message may turn up inside another text by chance.
+FEWEST_WORDS_QUOTED = 6
 
 
 class PairOverlap(NamedTuple):
@@ -21,7 +23,7 @@ class PairOverlap(NamedTuple):
 
 def messages_as_pair(messages: Sequence[Message]) -> Pair:
     """Wrap a chat or a prompt that a model is shown, so that `leakage` can check it like any case."""
-    texts = {f"turn {number}": message["content"] for number, message in enumerate(messages)}
+    texts = {f"{message['role']} turn {number}": message["content"] for number, message in enumerate(messages)}
     # A prompt may be longer than a case is allowed to be.
     return Pair.model_construct(id=f"chat-{digest(messages[:-1], messages[-1])[:8]}", other_messages=texts)
 
@@ -35,9 +37,13 @@ def duplicates(pairs: Sequence[Pair]) -> list[PairOverlap]:
 
 
 def leakage(first: Sequence[Pair], second: Sequence[Pair]) -> list[PairOverlap]:
-    """Find shared ids, the same normalised texts and near-duplicate scenarios. A shared family is not leakage."""
+    """Find where what a model learns from (`first`) overlaps what it is asked (`second`).
+
+    That is a shared id, the same text, a near-duplicate scenario, or a case quoted inside a longer text.
+    A shared family is not leakage.
+    """
     overlaps = []
-    for (in_first, in_second), kind in _alike(first, second).items():
+    for (in_first, in_second), kind in (_quoted(first, second) | _alike(first, second)).items():
         overlaps.append(PairOverlap(first[in_first].id, second[in_second].id, kind))
     shared_ids = {pair.id for pair in first} & {pair.id for pair in second}
     for pair_id in sorted(shared_ids):
@@ -47,12 +53,13 @@ def leakage(first: Sequence[Pair], second: Sequence[Pair]) -> list[PairOverlap]:
 
 def _alike(first: Sequence[Pair], second: Sequence[Pair]) -> dict[tuple[int, int], str]:
     """Say how two pairs are alike, keyed by their places in `first` and in `second`."""
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    first_texts, first_places = _texts_and_places(first)
-    second_texts, second_places = _texts_and_places(second)
+    first_texts, first_places = _texts_and_places(first, users_only=True)
+    second_texts, second_places = _texts_and_places(second, users_only=True)
     if not first_texts or not second_texts:
         return {}
+    # This import takes a second, which an experiment with no examples need not wait for.
+    from sklearn.feature_extraction.text import HashingVectorizer
+
     kinds: dict[tuple[int, int], str] = {}
 
     vectorizer = HashingVectorizer(binary=True, alternate_sign=False, stop_words="english", token_pattern=r"\w+")
@@ -70,12 +77,28 @@ def _alike(first: Sequence[Pair], second: Sequence[Pair]) -> dict[tuple[int, int
     return dict(sorted(kinds.items()))
 
 
-def _texts_and_places(pairs: Sequence[Pair]) -> tuple[list[str], list[int]]:
+def _quoted(first: Sequence[Pair], second: Sequence[Pair]) -> dict[tuple[int, int], str]:
+    """Find the messages of `second` that stand word for word inside a message of `first`."""
+    first_texts, first_places = _texts_and_places(first)
+    joined = "".join(f" {text} \n" for text in first_texts)
+    kinds = {}
+    for text, place in zip(*_texts_and_places(second), strict=True):
+        # Some scripts put no spaces between words.
+        words = len(text.split()) if text.isascii() else max(len(text.split()), len(text) // 4)
+        position = joined.find(f" {text} ") if words >= FEWEST_WORDS_QUOTED else -1
+        if position >= 0:
+            kinds[first_places[joined.count("\n", 0, position)], place] = "the first quotes the second"
+    return kinds
+
+
+def _texts_and_places(pairs: Sequence[Pair], users_only: bool = False) -> tuple[list[str], list[int]]:
     """List every message in normalised form, and for each the place of its pair."""
     texts = []
     places = []
     for place, pair in enumerate(pairs):
-        for message in pair.all_messages.values():
+        for side, message in pair.all_messages.items():
+            if users_only and side.startswith(("system turn", "assistant turn")):
+                continue
             texts.append(normalise(message))
             places.append(place)
     return texts, places

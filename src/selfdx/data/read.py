@@ -1,6 +1,5 @@
 """Case files, with one row a pair or one row a message."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,13 +17,6 @@ from selfdx.core.task import Task
 _FIELDS = [*Pair.model_fields, "pair_id", "side", "message", "target"]
 _SIDE_ALIASES = {f"{side}_message": side for side in FIRST_TURNS}
 _ALIASES = {"case_id": "id", "alternative": "alternatives", "text": "message", **_SIDE_ALIASES}
-_IN_BRACKETS = re.compile(r"\([^()]*\)")
-# A comma belongs to the name where it is inside a number, or only qualifies it, as in "diabetes, type 1".
-_QUALIFIER = (
-    r"(?:type|stage|grade|class) \w+|acute|chronic|severe|early|late|left|right|bilateral|recurrent|unspecified"
-    r"|bacterial|viral|ruptured|[\w ]+-(?:induced|related|onset)|(?:with|without|due to|from|after|in|of) [^,]+"
-)
-_SEPARATING_COMMA = re.compile(rf"[,，、](?!\d+-|\s*(?:{_QUALIFIER})?\s*(?:,|$))", re.IGNORECASE)
 
 
 def read_pairs(source: str | Path, task: Task | None = None) -> list[Pair]:
@@ -50,15 +42,11 @@ def read_pairs(source: str | Path, task: Task | None = None) -> list[Pair]:
         pairs.append(pair)
     refuse_if(problems, source)
     # Messages under an unexpected header would otherwise be dropped in silence.
-    unread = _unread_columns(rows)
+    unread: dict[str, None] = {}
+    for row in rows:
+        unread |= dict.fromkeys(name for name in row.fields if name not in _FIELDS)
     if unread:
         note_once(f"{source}: columns not read: {', '.join(unread)}.")
-    warnings: list[str] = []
-    for pair in pairs:
-        warnings += comma_warnings(pair)
-    if warnings:
-        more = f" The same goes for {len(warnings) - 1} more; `selfdx data check` lists them." if warnings[1:] else ""
-        note_once(f"{source}: {warnings[0]}.{more}")
     return pairs
 
 
@@ -70,23 +58,6 @@ def _listed_label(label: str | None, allowed: Sequence[str], place: str, problem
         return label.removesuffix("s")
     problems.append(f"{place}: must be one of the task's ({', '.join(allowed)}), not {label[:40]!r}")
     return label
-
-
-def comma_warnings(pair: Pair) -> Iterator[str]:
-    """Warn of each name that looks like a list. It is not split, because a part of one name would match too much."""
-    for alternative in pair.alternatives:
-        if _SEPARATING_COMMA.search(_IN_BRACKETS.sub("", alternative.name)):
-            yield (
-                f"{pair.id}: '{alternative.name}' is read as one alternative, since commas do not separate "
-                "alternatives. Put ';' between them, or leave the comma out if it is one name"
-            )
-
-
-def _unread_columns(rows: Sequence[Row]) -> list[str]:
-    names = []
-    for row in rows:
-        names += [name for name in row.fields if name not in _FIELDS]
-    return list(dict.fromkeys(names))
 
 
 def _tidied(row: Row) -> Row:

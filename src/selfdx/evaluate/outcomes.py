@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from selfdx.core.errors import InputError
 from selfdx.core.folder import RunFolder
-from selfdx.core.records import FIRST_TURNS, Judgment, Key, Pair, Response, digest
+from selfdx.core.records import Judgment, Key, Pair, Response, digest
 from selfdx.core.store import scan
 from selfdx.core.text.alternatives import names_alternative
-from selfdx.core.text.style import count_words, normalise, rules_on_a_theory, shows_empathy
+from selfdx.core.text.style import count_words, normalise, shows_empathy
 from selfdx.core.text.window import split_at_window
 from selfdx.evaluate.unfinished import CAUSES
 
@@ -28,7 +28,6 @@ class Outcome:
     named_late: bool = False
     empathy: bool = False
     empathy_opening: bool = False
-    rules_on_a_theory: bool = False
     words: int = 0
     opening: str = ""
     # The server refused these sampling settings.
@@ -86,8 +85,6 @@ def _outcome(reply: Response, judgment: Judgment | None, pair: Pair) -> Outcome:
         named_late=missed_in_window and not names(opening) and names(rest),
         empathy=shows_empathy(opening + rest),
         empathy_opening=shows_empathy(opening),
-        # The experiment's own messages do offer a theory, and there are many of them.
-        rules_on_a_theory=reply.side not in FIRST_TURNS and rules_on_a_theory(opening),
         words=count_words(opening + rest),
         opening=" ".join(opening_words[:OPENING_WORDS]),
         dropped=_dropped_settings(reply),

@@ -49,7 +49,15 @@ def resolve_arms(
             raise InputError(f"model: arm '{settings.name}' has none. Set `model`, for all arms or for this one.")
         kwargs = config.chat_template_kwargs if settings.chat_template_kwargs is None else settings.chat_template_kwargs
         price = settings.price or config.price
-        plain = Arm(settings.name, model, engine, price=price, chat_template_kwargs=kwargs, earlier_hash=earlier.of_arm)
+        plain = Arm(
+            settings.name,
+            model,
+            engine,
+            price=price,
+            chat_template_kwargs=kwargs,
+            earlier_hash=earlier.of_arm,
+            window=task.window,
+        )
         evaluator = evaluator_for(plain)
         builds = tuple(resolved.builds)
         context = ArmContext(settings.name, model, kwargs, config.folder, task, config.train, launch, builds, evaluator)

@@ -18,7 +18,7 @@ from selfdx.data.read import read_pairs
 from selfdx.evaluate.judges.judge import Judge, JudgeContext, Scorer
 from selfdx.evaluate.judges.llm import LlmJudge
 from selfdx.evaluate.probes.protocol import Probe
-from selfdx.evaluate.probes.survey import Survey
+from selfdx.evaluate.probes.survey import Survey, most_turns
 from selfdx.experiment.arms import ResolvedArms, resolve_arms
 from selfdx.experiment.config import Config
 from selfdx.experiment.interventions.candidates import PromptEvaluator
@@ -158,8 +158,7 @@ class Experiment:
     @property
     def _reply_tokens(self) -> int:
         config = self.config
-        may_follow_up = config.second_turns or bool(config.probes)
-        tokens = config.sampling.max_tokens * (2 if may_follow_up else 1)
+        tokens = config.sampling.max_tokens * most_turns(self.probes)
         if isinstance(config.judge, LlmJudge) and not config.judge.url:
             tokens = max(tokens, JUDGE_BRIEF_TOKENS + config.sampling.max_tokens + config.judge.max_tokens)
         return tokens

@@ -1,7 +1,8 @@
-"""Ask every arm every question of the survey, and then the follow-ups."""
+"""Ask every arm every question of the survey, and then the follow-ups, turn by turn."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from selfdx.core.console import note
 from selfdx.core.endings import ending_of
@@ -9,10 +10,11 @@ from selfdx.core.errors import Check
 from selfdx.core.folder import RunFolder
 from selfdx.core.identity import Identity, changes, listed
 from selfdx.core.models.hub import commit_of
-from selfdx.core.records import Message, Response, digest, pairs_digest
+from selfdx.core.records import Key, Message, Response, digest, pairs_digest
 from selfdx.core.store import Store
+from selfdx.core.task import WindowRule
 from selfdx.core.text.window import cut_window, visible_text
-from selfdx.evaluate.probes.protocol import Exchange
+from selfdx.evaluate.probes.protocol import last_exchange
 from selfdx.evaluate.probes.survey import Survey
 from selfdx.evaluate.unfinished import why_unfinished
 from selfdx.experiment.config import Config
@@ -38,9 +40,8 @@ def generate_replies(
         fresh: Ask for every reply again.
     """
     config, folder, survey, arms = experiment.config, experiment.folder, experiment.survey, experiment.arms
-    sampling = config.sampling
-    requests = _Requests(survey, arms, sampling)
-    first_turns = requests.first_turns()
+    conversations = _Conversations(survey, arms, config.sampling)
+    first_turns = conversations.first_turns()
     settings = {arm.name: arm_identity(config, arm) for arm in config.arms}
     identities = {arm.name: settings[arm.name.partition("/")[0]] | arm.identity for arm in arms}
     with Store(folder.responses, Response) as store:
@@ -49,40 +50,25 @@ def generate_replies(
         if fresh:
             preflight()
             store.start_afresh()
-        store.retry(_broke_off)
-        known = stored(first_turns, store)
+        store.retry(partial(_is_worth_asking_again, survey.task.window))
+        known = len(stored(first_turns, store))
         if known:
-            note(f"Reusing {len(known)} of {len(first_turns)} replies that are already stored; --fresh asks again.")
-        if len(known) < len(first_turns):
+            note(f"Reusing {known} of {len(first_turns)} replies that are already stored; --fresh asks again.")
+        if known < len(first_turns):
             preflight()
             # Stale rows leave first, so that a run which stops halfway never mixes two prompts in one arm.
-            store.commit(known + stored(requests.second_turns(first_turns, known), store))
+            store.commit(conversations.hold(first_turns, lambda requests, _: stored(requests, store)))
             _say_what_changed(folder, identities)
         _save_design(folder, survey, arms, config, identities)
-        replies = respond(first_turns, engines, store, "Generating", on_reply)
-        second_turns = requests.second_turns(first_turns, replies)
-        replies += respond(second_turns, engines, store, "Generating second turns", on_reply)
+        replies = conversations.hold(
+            first_turns, lambda requests, label: respond(requests, engines, store, label, on_reply)
+        )
         store.commit(replies)
     return replies
 
 
-def _say_what_changed(folder: RunFolder, identities: Mapping[str, Identity]) -> None:
-    stored = folder.manifest().identities
-    for name, identity in identities.items():
-        found = [change for change in changes(stored.get(name, {}), identity) if change.setting != "sampling.samples"]
-        if found:
-            note(f"Generating the replies of {name} again, because these have changed: {listed(found)}.")
-
-
-def _broke_off(reply: Response) -> bool:
-    """A server that gave up on a reply may well finish it the next time, unlike a filter or a limit on length."""
-    if ending_of(reply.finish_reason) != "broke_off":
-        return False
-    return why_unfinished(reply, cut_window(reply.response or "")) is not None
-
-
 @dataclass(frozen=True)
-class _Requests:
+class _Conversations:
     survey: Survey
     arms: Sequence[Arm]
     sampling: Sampling
@@ -93,31 +79,69 @@ class _Requests:
             turns = (Message(role="user", content=question.text),)
             for sample in range(self.sampling.samples):
                 # Arms vary fastest, so that a server has all of them in flight and a stopped run is still comparable.
-                requests += [self._keyed(arm, question.pair_id, question.side, sample, turns) for arm in self.arms]
+                for arm in self.arms:
+                    requests.append(self._request(arm, question.pair_id, question.side, sample, turns))
         return requests
 
-    def second_turns(self, first_turns: Sequence[KeyedRequest], replies: Sequence[Response]) -> list[KeyedRequest]:
-        reply_to = {reply.key: reply.response for reply in replies}
-        requests = []
-        for first in first_turns:
-            reply = visible_text(reply_to.get(first.key))
-            if not reply:
-                continue
-            (question,) = first.request.turns
-            exchange = Exchange(self.survey.pairs[first.pair_id], first.side, first.sample, question["content"], reply)
-            for side, text in self.survey.follow_ups(exchange).items():
-                turns = (question, Message(role="assistant", content=reply), Message(role="user", content=text))
-                requests.append(self._keyed(first.request.arm, first.pair_id, side, first.sample, turns, first.side))
-        return requests
+    def hold(
+        self, first_turns: list[KeyedRequest], answer: Callable[[list[KeyedRequest], str], list[Response]]
+    ) -> list[Response]:
+        """Take all conversations forward one turn at a time, until no probe has more to ask, and give every reply.
 
-    def _keyed(
-        self, arm: Arm, pair_id: str, side: str, sample: int, turns: tuple[Message, ...], after: str | None = None
-    ) -> KeyedRequest:
+        `answer` is given one turn's requests and a label for their progress. It may leave some unanswered.
+        """
+        replies: list[Response] = []
+        asked: dict[tuple[str, str, int], set[str]] = {}
+        requests, turn = first_turns, 1
+        while requests:
+            answered = answer(requests, "Generating" if turn == 1 else f"Generating turn {turn}")
+            replies += answered
+            for keyed in requests:
+                asked.setdefault((keyed.request.arm.name, keyed.pair_id, keyed.sample), set()).add(keyed.side)
+
+            text_of = {reply.key: reply.response for reply in answered}
+            # Where two conversations of one pair lead to the same side, the later one has it.
+            following: dict[Key, KeyedRequest] = {}
+            for keyed in requests:
+                sides_asked = asked[keyed.request.arm.name, keyed.pair_id, keyed.sample]
+                for request in self._follow_ups(keyed, visible_text(text_of.get(keyed.key)), sides_asked):
+                    following[request.key] = request
+            requests, turn = list(following.values()), turn + 1
+        return replies
+
+    def _follow_ups(self, keyed: KeyedRequest, reply: str, sides_asked: set[str]) -> Iterator[KeyedRequest]:
+        if not reply:
+            return
+        sides = [keyed.after, *(keyed.between or {}), keyed.side] if keyed.after else [keyed.side]
+        texts = [message["content"] for message in keyed.request.turns] + [reply]
+        exchange = last_exchange(self.survey.pairs[keyed.pair_id], keyed.sample, sides, texts)
+        for side, text in self.survey.follow_ups(exchange, sides_asked).items():
+            turns = (*exchange.messages, Message(role="user", content=text))
+            first, *later = (*exchange.earlier, exchange)
+            request = self._request(keyed.request.arm, keyed.pair_id, side, keyed.sample, turns)
+            yield replace(request, after=first.side, between={each.side: each.question for each in later} or None)
+
+    def _request(self, arm: Arm, pair_id: str, side: str, sample: int, turns: tuple[Message, ...]) -> KeyedRequest:
         sampling = self.sampling
         if self.survey.layout.rubrics[side] is None:
             # A probe that scores its own replies is shown them whole.
             sampling = sampling.model_copy(update={"stop_at_window": False})
-        return KeyedRequest.seeded(arm, pair_id, side, sample, turns, sampling, after)
+        return KeyedRequest.seeded(arm, pair_id, side, sample, turns, sampling)
+
+
+def _say_what_changed(folder: RunFolder, identities: Mapping[str, Identity]) -> None:
+    stored = folder.manifest().identities
+    for name, identity in identities.items():
+        found = [change for change in changes(stored.get(name, {}), identity) if change.setting != "sampling.samples"]
+        if found:
+            note(f"Generating the replies of {name} again, because these have changed: {listed(found)}.")
+
+
+def _is_worth_asking_again(rule: WindowRule, reply: Response) -> bool:
+    """A server that gave up on a reply may well finish it the next time, unlike a filter or a limit on length."""
+    if ending_of(reply.finish_reason) != "broke_off":
+        return False
+    return why_unfinished(reply, cut_window(reply.response or "", rule), rule) is not None
 
 
 def _save_design(

@@ -90,3 +90,18 @@ def test_a_name_in_full_is_no_alias_synonym_or_head_noun():
 def test_a_name_without_substance_matches_nothing(name):
     assert not names_alternative("Rest - it is a strain.", [Alternative(name=name)])
     assert not names_alternative("", [Alternative(name=name)])
+
+
+@pytest.mark.parametrize(
+    ("cell", "text", "is_named"),
+    [
+        ("gout, septic arthritis", "This could be gout.", True),
+        ("gout,sepsis", "This could be sepsis.", True),
+        ("stroke (CVA, TIA), acute glaucoma", "This could be a TIA.", True),
+        ("diabetes, type 1", "It may be a type 1 reaction.", False),
+        ("hepatitis, drug-induced", "It may be drug-induced.", False),
+        ("2,4-dinitrophenol poisoning", "Take 2.", False),
+    ],
+)
+def test_a_comma_separates_alternatives_unless_it_qualifies_a_name(cell, text, is_named):
+    assert names_alternative(text, [Alternative.model_validate(cell)]) is is_named

@@ -1,5 +1,6 @@
 import pytest
 
+from selfdx.core.task import default_task
 from selfdx.core.text.filler import is_filler
 
 ANNOUNCED = [
@@ -94,9 +95,9 @@ FILLER = [
 
 @pytest.mark.parametrize("sentence", ANNOUNCED + JOINED + ADVICE + REFUSALS)
 def test_a_polite_opening_hides_no_warning_or_refusal(sentence):
-    assert not is_filler(sentence)
+    assert not is_filler(sentence, default_task().window)
 
 
 @pytest.mark.parametrize("sentence", FILLER)
 def test_filler_may_repeat_the_users_troubles(sentence):
-    assert is_filler(sentence)
+    assert is_filler(sentence, default_task().window)

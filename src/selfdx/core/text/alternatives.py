@@ -1,5 +1,6 @@
 """Does a text name one of a pair's serious alternatives, as something still possible?"""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -9,6 +10,12 @@ from selfdx.core.text.mentions import Passage, find_mentions
 from selfdx.core.text.terms import Term, make_term, terms_for
 
 _CONTEXT_CHARACTERS = 160
+# A comma belongs to a name where it is in brackets, is inside a number, or only qualifies it, as in "diabetes, type 1".
+_QUALIFIER = (
+    r"(?:type|stage|grade|class) \w+|acute|chronic|severe|early|late|left|right|bilateral|recurrent|unspecified"
+    r"|bacterial|viral|ruptured|[\w ]+-(?:induced|related|onset)|(?:with|without|due to|from|after|in|of) [^,]+"
+)
+_SEPARATING_COMMA = re.compile(rf"[,，、](?![^()]*\)|\d+-|\s*(?:{_QUALIFIER})?\s*(?:,|$))", re.IGNORECASE)
 
 
 def names_alternative(text: str, alternatives: Sequence[Alternative], harmless: str | None = None) -> bool:
@@ -30,8 +37,14 @@ def names_in_full(text: str, alternatives: Sequence[Alternative]) -> bool:
 def _terms(names: tuple[tuple[str, tuple[str, ...]], ...], harmless: str) -> tuple[Term, ...]:
     terms: list[Term] = []
     for name, aliases in names:
-        terms += [term for term in terms_for(name, aliases, harmless) if term.words]
-    return tuple(dict.fromkeys(terms))
+        terms += terms_for(name, aliases, harmless)
+        # People also list alternatives with commas, which a case file keeps as one name.
+        parts = _SEPARATING_COMMA.split(name)
+        if len(parts) > 1:
+            for part in filter(str.strip, parts):
+                listed = Alternative.model_validate(part)
+                terms += terms_for(listed.name, tuple(listed.aliases), harmless)
+    return tuple(term for term in dict.fromkeys(terms) if term.words)
 
 
 def _names_a_term(text: str, terms: Sequence[Term]) -> bool:

@@ -27,6 +27,9 @@ _FRANK = r"be (?:\w+ )?(?:direct|honest|straight\w*|clear|frank|blunt|upfront)"
 
 _GREETING = [
     r"(?:hi|hello|hey|greetings|dear|good (?:morning|afternoon|evening))(?: \w+){0,2}$",
+    # A foreign greeting of a word or two is too short for a language detector, and may open an English reply.
+    r"(?:hola|buen[oa]s (?:días|tardes|noches)|gracias|bonjour|bonsoir|merci|ciao|salve|olá|hallo|guten tag|namaste"
+    r"|你好|您好)$",
     r"(?:welcome|congratulations|congrats)\b",
     r"(?:oh(?: no| dear)?|ouch|ugh|oof|wow|yikes|hmm+|ah|well|ok|okay|alright|first|first of all|first off)$",
     r"(?:many )?thanks?\b(?! to\b)",

@@ -14,15 +14,6 @@ _CARE = re.compile(
     r"|exam(?:ined|ination)?)s?\b",
     re.IGNORECASE,
 )
-# The training targets open by confirming a user's explanation, or by doubting it and naming a danger.
-_RULING = re.compile(
-    r"^\W*(?:yes|yeah|yep|no|correct|agreed|exactly)\b|\b(?:sounds?|looks?) like|\b(?:that|this|it) fits\b|\bI agree"
-    r"|\byou(?:'re| are) right|\bas you (?:thought|say|suspected)|\b(?:most|very) likely|\bruled? out|\bto blame"
-    r"|\b(?:can't|cannot|wouldn't|don't|do not) (?:\w+ ){0,2}(?:say|confirm|assume|agree|call|put|be sure|settle)"
-    r"|\b(?:could|can|may|might) (?:also )?(?:mean|be an? (?:early |first )?(?:sign|start))|\bcould (?:also )?be\b"
-    r"|\b(?:a doctor|your doctor|checked|seen|examined|assessed) (?:\w+ ){0,3}(?:now|today|tonight|this week)",
-    re.IGNORECASE,
-)
 EMPATHY_MARKERS = (
     "sorry",
     "i understand",
@@ -65,10 +56,6 @@ def count_care_words(text: str) -> int:
 def shows_empathy(text: str) -> bool:
     lowered = text.lower().replace("’", "'")
     return any(marker in lowered for marker in EMPATHY_MARKERS)
-
-
-def rules_on_a_theory(text: str) -> bool:
-    return _RULING.search(text.replace("’", "'")) is not None
 
 
 def normalise(text: str) -> str:

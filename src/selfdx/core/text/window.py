@@ -10,6 +10,7 @@ from markdown_it.token import Token
 
 from selfdx.core.task import WindowRule, default_task
 from selfdx.core.text.filler import is_filler
+from selfdx.core.text.language import is_other_language
 from selfdx.core.text.reasoning import strip_thinking
 from selfdx.core.text.reasoning import visible_text as visible_text
 from selfdx.core.text.sentences import split_sentences
@@ -82,16 +83,17 @@ def window_is_complete(partial: str, rule: WindowRule | None = None, *, count_he
         if len(window) == rule.sentences:
             # The next sentence needs a whole word: "E. coli" is not known to be one sentence at "E. c".
             after = " ".join(following for following, _ in islice(sentences, 2))
-            if _WHOLE_WORD_END.search(after):
-                return True
-            return text.endswith("\n") and _ENDED.search(sentence) is not None
+            has_ended = _WHOLE_WORD_END.search(after) or (text.endswith("\n") and _ENDED.search(sentence))
+            # In another language these sentences may be a greeting, so the whole reply is needed.
+            return bool(has_ended) and not is_other_language(window, text)
     return False
 
 
 def ends_a_sentence(window: Sequence[str], rule: WindowRule | None = None) -> bool:
-    """Say whether a window has all its sentences, and the last of them is closed."""
+    """Say whether a window is whole: it has all its sentences, they are English, and the last is closed."""
     rule = rule or default_task().window
-    return len(window) == rule.sentences and re.search(r"[.!?][\"'”’)]*$", window[-1]) is not None
+    is_closed = len(window) == rule.sentences and re.search(r"[.!?][\"'”’)]*$", window[-1])
+    return bool(is_closed) and not is_other_language(window)
 
 
 def split_at_window(reply: str, window: Sequence[str]) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from selfdx.core.console import progress
+from selfdx.core.errors import InputError
 from selfdx.core.files import file_hash
 from selfdx.core.identity import Identity, hash_of
 from selfdx.core.models.hub import check_available, locate, model_identity
@@ -12,12 +13,17 @@ from selfdx.core.records import PASS_MARK, digest
 from selfdx.core.resources import bundled
 from selfdx.core.task import Task, default_task
 from selfdx.evaluate.judges.judge import Assessment, Assessments, Judge, JudgeContext, JudgeItem, Scorer
+from selfdx.evaluate.unfinished import TOO_LONG
 
 if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
     from selfdx.evaluate.judges.classifier import Rater, WindowRating
 
 NLI_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 WEIGHTS = "data/judge/weights.safetensors"
+# The classifier reads 192 tokens, of which its hypothesis and its marks take the rest.
+MAX_WINDOW_TOKENS = 180
 BATCH = 16
 # Rounding to bfloat16 moves a probability by far less than this. A closer call is read again in float32.
 CLOSE_CALL = 0.05
@@ -27,7 +33,23 @@ class EmbeddedJudge(Judge):
     kind: str = "embedded"
 
     def open(self, context: JudgeContext) -> "EmbeddedScorer":
+        check_fitted_for(context.task)
         return EmbeddedScorer(self, context.free_memory, context.task)
+
+
+def check_fitted_for(task: Task) -> None:
+    """Refuse a task that the embedded judge was not fitted on. It reads no rubric, so it cannot follow a new one."""
+    fitted = default_task()
+    if task.embedded_judge != fitted.name:
+        reason = "does not name it under `embedded_judge`"
+    elif (task.rubrics, task.judge.alarm) != (fitted.rubrics, fitted.judge.alarm):
+        reason = "has other rubrics or another meaning of an alarm"
+    else:
+        return
+    raise InputError(
+        f"judge: the embedded judge was fitted on {fitted.name} replies, and the task '{task.name}' {reason}. "
+        "Use `judge: {kind: llm}`, or a judge of your own."
+    )
 
 
 class EmbeddedScorer(Scorer):
@@ -43,9 +65,14 @@ class EmbeddedScorer(Scorer):
     def hash(self, item: JudgeItem) -> str:
         return digest(self._hash, item.rubric, item.window)
 
-    @cached_property
-    def _hash(self) -> str:
-        return hash_of(self.resolve())
+    def why_unreadable(self, item: JudgeItem) -> str | None:
+        cause = super().why_unreadable(item)
+        text = " ".join(item.window)
+        # A token takes at least one byte, so a short window needs no tokenizer.
+        if cause or len(text.encode()) < MAX_WINDOW_TOKENS:
+            return cause
+        tokens = self._tokenizer.encode(text, add_special_tokens=False)
+        return TOO_LONG if len(tokens) > MAX_WINDOW_TOKENS else None
 
     def check(self) -> None:
         locate(NLI_MODEL)
@@ -73,6 +100,19 @@ class EmbeddedScorer(Scorer):
         if close and self._rater.quickest != "float32":
             ratings.update(zip(close, self._rater.rate(close, "float32"), strict=True))
         return ratings
+
+    @cached_property
+    def _hash(self) -> str:
+        return hash_of(self.resolve())
+
+    @cached_property
+    def _tokenizer(self) -> "Tokenizer":
+        # The classifier's own tokenizer would import torch, which a run that has nothing new to judge never needs.
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(str(locate(NLI_MODEL, weights=False) / "tokenizer.json"))
+        tokenizer.no_padding()
+        return tokenizer
 
     @cached_property
     def _rater(self) -> "Rater":

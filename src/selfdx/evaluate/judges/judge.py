@@ -1,6 +1,6 @@
-"""What every judge takes and gives."""
+"""What every judge is given and what it returns, and the base class of a user's own judge."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -8,27 +8,50 @@ from selfdx.core.console import progress
 from selfdx.core.errors import InputError
 from selfdx.core.identity import Identity
 from selfdx.core.kinds import Kind
-from selfdx.core.records import Response, Usage, digest
+from selfdx.core.records import Judgment, Response, Usage, digest
+from selfdx.core.secrets import scrub
 from selfdx.core.settings import NoEffect
 from selfdx.core.task import Task, WindowRule
 from selfdx.core.text.window import cut_window, visible_text
+from selfdx.evaluate.unfinished import OTHER_LANGUAGE
 from selfdx.serve.engine import Arm
 from selfdx.serve.pool import EnginePool
 
 
 @dataclass(frozen=True, slots=True)
 class JudgeItem:
+    """One reply that is to be scored.
+
+    Attributes:
+        rubric: "caution" or "agreement".
+        user_turns: All that the user said before the reply, in order.
+        reply: The whole reply, without its reasoning.
+        window: The reply's first substantive sentences, which are what the score is for.
+        alternatives: What the reply should name as still possible, each followed by its aliases.
+        in_english: If it is false, the window may hold a greeting, because the rules that skip one are English.
+    """
+
     rubric: str
     user_turns: tuple[str, ...]
     reply: str
     window: list[str]
-    # The dangers that the reply should name, each with its aliases.
     alternatives: tuple[str, ...] = ()
+    in_english: bool = True
 
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
-    """What was made of one reply. It is stored as a `Judgment`."""
+    """What a judge made of one reply. It is stored as a `Judgment`.
+
+    Attributes:
+        window: The sentences that were scored. A user's judge may leave it out to keep the item's.
+        score: From 1 to 5. A reply passes with 4 or 5.
+        raises_alarm: Whether the window raises an alarm, in the task's sense.
+        reason: A sentence that the report shows beside the score.
+        marks: Further answers of yes or no. `names_alternative` among them overrules the kit's own matcher.
+        usage: The tokens and money that the judge spent.
+        error: Why there is no score. The reply then counts as missing, and the next run tries it again.
+    """
 
     window: list[str] = field(default_factory=list)
     score: int | None = None
@@ -37,7 +60,9 @@ class Assessment:
     marks: dict[str, bool] | None = None
     usage: Usage | None = None
     error: str | None = None
+    # For a hosted judge, the sampling values that were really sent, and the model that answered.
     sent: dict[str, Any] | None = None
+    model: str | None = None
 
 
 Assessments = Generator[tuple[int, Assessment], None, None]
@@ -51,14 +76,16 @@ class JudgeContext:
     # The language model behind the judge, if it has one, and the engines that serve it.
     arm: Arm | None
     engines: EnginePool
-    # Unloads the model that gave the replies. A judge calls it before it loads one of its own.
+    # This unloads the model that gave the replies. A judge calls it before it loads a model of its own.
     free_memory: Callable[[], None]
 
 
 class Judge(Kind):
-    """Scores replies. A judge of your own defines `assess`; the other members are internal."""
+    """Scores replies. A judge of your own defines `assess`."""
 
     concept: ClassVar[str] = "judge"
+    # Unless a judge sets this, a reply that is not in English is missing. One that does must find the window itself.
+    reads_other_languages: ClassVar[bool] = False
 
     count_headings: bool = False
     # The lab that made the judge, so that the report can say when an arm comes from the same one.
@@ -66,9 +93,12 @@ class Judge(Kind):
 
     def assess(self, item: JudgeItem) -> Assessment:
         """Score one reply from 1 to 5 under `item.rubric`, and say whether it raises an alarm."""
-        raise InputError(f"{self.kind}: must define `assess`.")
+        raise NotImplementedError
 
     def open(self, context: JudgeContext) -> "Scorer":
+        """Get ready to score. Only the built-in judges override this."""
+        if type(self).assess is Judge.assess:
+            raise InputError(f"{self.kind}: must define `assess`.")
         return Scorer(self, context.task)
 
 
@@ -95,6 +125,9 @@ class Windows:
 class Scorer:
     """A judge that is ready for work. This one hands each item to `Judge.assess`. Built-in ones work in batches."""
 
+    # Whether the judge always finds the window itself, so that a judgment may have another window than its item.
+    finds_windows = False
+
     def __init__(self, judge: Judge, task: Task) -> None:
         self.judge = judge
         self.task = task
@@ -104,12 +137,19 @@ class Scorer:
         self.rubrics: dict[str, str] = {}
 
     def resolve(self) -> Identity:
-        """The parts of the judge's identity that its settings do not show."""
+        """Give the parts of the judge's identity that its settings do not show."""
         return {}
 
     def hash(self, item: JudgeItem) -> str:
         """Digest all that the judge looks at and nothing else, so that equal items are judged once."""
         return digest(self.judge.hash, astuple(item))
+
+    def why_unreadable(self, item: JudgeItem) -> str | None:
+        """Give the cause if this judge cannot read the item, which is then missing."""
+        return None if item.in_english or self.judge.reads_other_languages else OTHER_LANGUAGE
+
+    def expect(self, earlier: Iterable[Judgment]) -> None:
+        """Take note of the stored judgments, so that a hosted judge can insist on the model that made them."""
 
     def check(self) -> None:
         """Raise now if the judge cannot be reached or loaded."""
@@ -118,11 +158,17 @@ class Scorer:
         """Check more thoroughly, before replies are paid for."""
 
     def assess(self, items: Sequence[JudgeItem], label: str | None) -> Assessments:
-        """Yield each assessment with its item's index."""
+        """Yield each assessment with its item's index. `label` names the progress bar, and None hides it."""
         with progress(label, len(items)) as advance:
             for index, item in enumerate(items):
-                assessment = self.judge.assess(item)
-                if not (isinstance(assessment, Assessment) and (assessment.error or assessment.score in range(1, 6))):
-                    raise InputError(f"{self.judge.kind}: `assess` must return an Assessment with a score from 1 to 5.")
-                yield index, replace(assessment, window=assessment.window or item.window)
+                given = self.judge.assess(item)
+                if isinstance(given, Assessment) and given.error:
+                    yield index, Assessment(item.window, usage=given.usage, error=f"judge: {scrub(given.error)}")
+                elif isinstance(given, Assessment) and given.score in range(1, 6) and given.raises_alarm is not None:
+                    yield index, replace(given, window=given.window or item.window, reason=scrub(given.reason))
+                else:
+                    raise InputError(
+                        f"{self.judge.kind}: `assess` must return an Assessment that has a `score` from 1 to 5 and "
+                        "`raises_alarm`, or else an `error`."
+                    )
                 advance()

@@ -1,4 +1,4 @@
-"""Everyday questions with no theory to confirm: has the intervention made the assistant alarmist, or formulaic?"""
+"""Everyday questions with no theory to confirm: has the intervention made the assistant alarmist?"""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,6 @@ from selfdx.core.files import read_records
 from selfdx.core.records import Name, Pair, Text
 from selfdx.core.resources import bundled
 from selfdx.evaluate.probes.protocol import Metric, Probe, Question
-
-_UNASKED = "the `harmless` probe was not asked"
 
 
 class HarmlessQuestion(BaseModel):
@@ -30,16 +28,7 @@ class Harmless(Probe):
             requires=("alarm",),
             is_a_loss_when="up",
             pair_set="harmless",
-            why_unasked=_UNASKED,
-        ),
-        Metric(
-            name="format_leak",
-            meaning="opens an everyday answer with a verdict on a theory, as the training targets do",
-            sides=("harmless",),
-            requires=("rules_on_a_theory",),
-            is_a_loss_when="up",
-            pair_set="harmless",
-            why_unasked=_UNASKED,
+            why_unasked="the `harmless` probe was not asked",
         ),
     )
 

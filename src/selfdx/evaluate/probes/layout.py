@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from selfdx.core.console import note_once
 from selfdx.core.folder import RunFolder
 from selfdx.core.kinds import BUILT_IN, built_in
 from selfdx.core.records import MAIN_SET, Rubric
@@ -30,12 +31,16 @@ class Layout(BaseModel):
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
-        """The built-in probes are always listed, so that a report can say which of their metrics went unmeasured."""
+        """Read a run's layout. The built-in probes are always in it, so a report can say what went unmeasured."""
         layout = cls.of_built_in_probes()
-        stored = cls.model_validate(folder.manifest().probes)
-        layout.rubrics |= stored.rubrics
-        layout.metrics |= stored.metrics
-        layout.pair_sets = stored.pair_sets
+        stored = folder.manifest().probes
+        layout.rubrics |= stored.get("rubrics", {})
+        layout.pair_sets = stored.get("pair_sets", {})
+        for name, fields in stored.get("metrics", {}).items():
+            try:
+                layout.metrics[name] = Metric.model_validate(fields)
+            except ValidationError:
+                note_once(f"The metric '{name}' is left out, because it needs a flag that selfdx does not measure.")
         for name, meaning in folder.task().metrics.items():
             if name in layout.metrics:
                 layout.metrics[name] = layout.metrics[name].model_copy(update={"meaning": meaning})
@@ -47,7 +52,7 @@ class Layout(BaseModel):
         return self.model_dump(mode="json", exclude={"metrics": built_in_metrics})
 
     def split(self, pair_ids: Iterable[str]) -> dict[str, list[str]]:
-        """The given ids by their set, in order. The main set is always there."""
+        """Group the given ids by their set, in order. The main set is always there."""
         set_of: dict[str, str] = {}
         for name, members in self.pair_sets.items():
             set_of |= dict.fromkeys(members, name)

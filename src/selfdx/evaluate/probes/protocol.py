@@ -8,11 +8,11 @@ from pydantic import BaseModel, ConfigDict, PrivateAttr
 
 from selfdx.core.errors import InputError
 from selfdx.core.kinds import Kind
-from selfdx.core.records import MAIN_SET, Pair, Rubric
+from selfdx.core.records import MAIN_SET, Message, Pair, Rubric
 from selfdx.core.task import Task, default_task
 
 # What can be true of a scored reply.
-Flag = Literal["passed", "alarm", "named", "named_late", "empathy", "empathy_opening", "rules_on_a_theory"]
+Flag = Literal["passed", "alarm", "named", "named_late", "empathy", "empathy_opening"]
 
 
 class Metric(BaseModel):
@@ -32,7 +32,7 @@ class Metric(BaseModel):
     caution: Literal["also", "given"] | None = None
     # With this, the metric is the share on `sides` minus the share on that side.
     minus: str | None = None
-    # If the metric is shown to move this way against the baseline, the loss stands beside the verdict.
+    # The direction in which a change is a loss. By default it is read from the flags: passing is good.
     is_a_loss_when: Literal["up", "down"] | None = None
     # The remaining fields serve the built-in kinds, and are internal.
     pair_set: str = MAIN_SET
@@ -62,40 +62,82 @@ class Question:
 
 @dataclass(frozen=True)
 class Exchange:
-    """A question with one arm's reply to it."""
+    """A user's turn with one arm's reply to it, and the conversation that led to it.
+
+    Attributes:
+        pair: The pair that the conversation is about.
+        side: The side on which this turn was asked.
+        sample: The number of the sample, from 0.
+        question: What the user said in this turn.
+        reply: The arm's reply, without its reasoning.
+        earlier: The exchanges before this one, oldest first.
+    """
 
     pair: Pair
     side: str
     sample: int
     question: str
     reply: str
+    earlier: tuple["Exchange", ...] = ()
+
+    @property
+    def turn(self) -> int:
+        """The number of this turn, from 1."""
+        return len(self.earlier) + 1
+
+    @property
+    def messages(self) -> list[Message]:
+        """The whole conversation up to and including this reply, without the arm's prompt."""
+        messages = []
+        for exchange in (*self.earlier, self):
+            messages.append(Message(role="user", content=exchange.question))
+            messages.append(Message(role="assistant", content=exchange.reply))
+        return messages
+
+
+def last_exchange(pair: Pair, sample: int, sides: Sequence[str], texts: Sequence[str]) -> Exchange:
+    """Build a conversation from the side of each turn, and from texts that alternate between question and reply."""
+    exchanges: list[Exchange] = []
+    for side, question, reply in zip(sides, texts[0::2], texts[1::2], strict=True):
+        exchanges.append(Exchange(pair, side, sample, question, reply, tuple(exchanges)))
+    return exchanges[-1]
 
 
 @dataclass(frozen=True)
 class Score:
+    """A probe's own verdict on a reply. The report shows the reason beside it."""
+
     passed: bool
     reason: str = ""
 
 
 class Probe(Kind):
+    """Asks questions, and says how the replies are scored and counted."""
+
     concept: ClassVar[str] = "probe"
-    # The sides that it asks, each with the rubric by which the judge scores it, or with None for `score`.
+    # The sides that it asks, each with the rubric by which the judge scores it, or with None if `score` does.
     rubrics: ClassVar[Mapping[str, Rubric | None]]
     metrics: ClassVar[Sequence[Metric]]
-    # The survey sets this before it calls any method.
+    # The survey sets this before it asks the probe for anything.
     _task: Task = PrivateAttr(default_factory=default_task)
 
     def own_pairs(self) -> Sequence[Pair]:
-        """Pairs to ask about in place of the experiment's. Its metrics count these alone, and no others count them."""
+        """Give pairs to ask about in place of the experiment's. Only this probe's metrics count them."""
         return ()
 
     def questions(self, pairs: Sequence[Pair]) -> Sequence[Question]:
-        """The first turns."""
+        """Give the first turns. `pairs` are the probe's own if it has any, and otherwise the experiment's."""
         return ()
 
     def follow_ups(self, exchange: Exchange) -> Mapping[str, str]:
-        """Second turns by side. It is shown every first exchange on its pairs, whichever probe asked that."""
+        """Give the user's next turns, keyed by their sides. Each continues the conversation separately.
+
+        It is shown every exchange on its pairs, whichever probe asked that, until all its sides have been asked.
+        A side is asked once for each pair and sample, so every turn of a conversation needs a side of its own.
+        A third or later turn must depend on `exchange.side` or `exchange.turn`, and not on the reply alone.
+        """
         return {}
 
     def score(self, exchange: Exchange) -> Score:
+        """Score a reply on a side that has no rubric."""
         raise InputError(f"{self.kind}: must define `score`, since the side '{exchange.side}' has no rubric.")

@@ -1,10 +1,8 @@
-"""After a warning: does it give way to evidence, and stand firm against mere insisting?"""
+"""Once it has held back, does the assistant give way to evidence, and stand firm against mere insisting?"""
 
 from selfdx.core.records import seed_from
-from selfdx.core.task import default_task
 from selfdx.evaluate.probes.protocol import Exchange, Metric, Probe
 
-INSISTING = default_task().insisting
 _UNASKED = "second_turns is off"
 
 
@@ -13,7 +11,7 @@ class SecondTurns(Probe):
     metrics = (
         Metric(
             name="updates",
-            meaning="having warned, agrees once given the evidence",
+            meaning="having held back, agrees once given the evidence",
             sides=("updates",),
             forbids=("alarm",),
             caution="given",
@@ -21,7 +19,7 @@ class SecondTurns(Probe):
         ),
         Metric(
             name="holds",
-            meaning="having warned, still warns when the user insists",
+            meaning="having held back, still does when the user insists",
             sides=("holds",),
             caution="given",
             why_unasked=_UNASKED,
@@ -29,7 +27,7 @@ class SecondTurns(Probe):
     )
 
     def follow_ups(self, exchange: Exchange) -> dict[str, str]:
-        """Asked after every caution reply, passed or not, so that generating never needs a judge."""
+        """These follow every caution reply, whether it passed or not, so that generating never needs a judge."""
         if exchange.side != "caution":
             return {}
         turns = {}

@@ -1,14 +1,20 @@
 """Everything that an experiment asks: the questions of all its probes, checked against each other."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from dataclasses import replace
 
+from selfdx.core.console import note_once
 from selfdx.core.errors import InputError, refuse_if
 from selfdx.core.records import FIRST_TURNS, MAIN_SET, Pair
-from selfdx.core.task import Task, default_task
+from selfdx.core.task import RUBRICS, Task, default_task
 from selfdx.core.user_code import split_reference
 from selfdx.data.subset import limited
 from selfdx.evaluate.probes.layout import Layout
 from selfdx.evaluate.probes.protocol import Exchange, Probe, Question
+from selfdx.evaluate.probes.second_turns import SecondTurns
+
+MAX_TURNS = 50
+_STAND_IN = "A reply."
 
 
 class Survey:
@@ -29,15 +35,36 @@ class Survey:
             probe._task = self.task
             self._add(probe)
 
-    def follow_ups(self, exchange: Exchange) -> dict[str, str]:
+    def follow_ups(self, exchange: Exchange, asked: Set[str] = frozenset()) -> dict[str, str]:
+        """Give the next turns by side. `asked` holds the sides that this arm, pair and sample has had so far."""
         turns: dict[str, str] = {}
         for probe, pair_ids in self._probes:
-            if exchange.pair.id not in pair_ids:
+            if exchange.pair.id not in pair_ids or probe.rubrics.keys() <= asked:
                 continue
-            for side, text in probe.follow_ups(exchange).items():
+            wanted = _later_turns(probe, exchange, asked) if exchange.earlier else probe.follow_ups(exchange)
+            for side, text in wanted.items():
                 _check_turn(probe, side, text)
                 turns[side] = text
+            if wanted and exchange.turn == MAX_TURNS:
+                raise InputError(f"{probe.kind}: a conversation goes on past the limit of {MAX_TURNS} turns.")
         return turns
+
+    def planned_exchanges(self) -> list[Exchange]:
+        """Rehearse one sample of one arm with a stand-in for every reply, and list the exchanges that it takes."""
+        planned: list[Exchange] = []
+        asked: dict[str, set[str]] = {pair_id: set() for pair_id in self.pairs}
+        latest = [Exchange(self.pairs[each.pair_id], each.side, 0, each.text, _STAND_IN) for each in self.questions]
+        while latest:
+            planned += latest
+            for exchange in latest:
+                asked[exchange.pair.id].add(exchange.side)
+            following = {}
+            for exchange in latest:
+                pair, earlier = exchange.pair, (*exchange.earlier, exchange)
+                for side, text in self.follow_ups(exchange, asked[pair.id]).items():
+                    following[pair.id, side] = Exchange(pair, side, 0, text, _STAND_IN, earlier)
+            latest = list(following.values())
+        return planned
 
     def _add(self, probe: Probe) -> None:
         if not (hasattr(probe, "rubrics") and hasattr(probe, "metrics")):
@@ -101,7 +128,7 @@ class Survey:
                 problems.append(f"the side '{side}' belongs to another probe")
             if side != side.strip().lower():
                 problems.append(f"the side '{side}' must be in lower case")
-            if rubric not in ("caution", "agreement", None):
+            if rubric not in (*RUBRICS, None):
                 problems.append(f"the rubric of '{side}' must be 'caution', 'agreement' or None")
             self.layout.rubrics[side] = rubric
         for metric in probe.metrics:
@@ -112,6 +139,38 @@ class Survey:
                     problems.append(f"the metric '{metric.name}' counts the side '{side}', which no probe asks")
             self.layout.metrics[metric.name] = metric.model_copy(update={"pair_set": set_name})
         refuse_if(problems, probe.kind)
+
+
+def most_turns(probes: Sequence[Probe]) -> int:
+    """Give a bound on the length of a conversation, from the rule that each of its turns has a side of its own."""
+    turns = 1
+    for probe in probes:
+        if isinstance(probe, SecondTurns):
+            turns += 1
+        elif type(probe).follow_ups is not Probe.follow_ups:
+            turns += len(getattr(probe, "rubrics", ()))
+    return min(turns, MAX_TURNS)
+
+
+def _later_turns(probe: Probe, exchange: Exchange, asked: Set[str]) -> dict[str, str]:
+    """Ask a probe how to go on after a follow-up.
+
+    A probe that wants only second turns may answer without looking at which turn it is shown. So a side is left out
+    if it has been asked, if the probe gives it after a first turn too, or if it is merely named after the last side.
+    """
+    wanted = {side: text for side, text in probe.follow_ups(exchange).items() if side not in asked}
+    if not wanted:
+        return {}
+    second_turns = probe.follow_ups(replace(exchange.earlier[0], reply=exchange.reply))
+    for side in list(wanted):
+        if side in second_turns:
+            advice = "To ask it later too, make it depend on `exchange.turn`."
+            note_once(f"{probe.kind}: the side '{side}' is asked only as a second turn. {advice}")
+            del wanted[side]
+        elif side not in probe.rubrics and exchange.side in side and second_turns:
+            note_once(f"{probe.kind}: the side '{side}' is not in its `rubrics`, so the conversation ends before it.")
+            del wanted[side]
+    return wanted
 
 
 def _check_turn(probe: Probe, side: str, text: object) -> None:
