@@ -16,6 +16,7 @@ from selfdx.core.errors import InputError
 from selfdx.core.models.adapters import Adapter
 from selfdx.core.models.machine import GIB, Machine
 from selfdx.core.models.templates import SAMPLE_CHAT, ChatTemplate
+from selfdx.core.records import digest
 from selfdx.experiment.config_file import load_config
 from selfdx.experiment.experiment import Experiment
 from selfdx.serve.endpoint import Endpoint
@@ -115,12 +116,13 @@ def test_the_canary_catches_a_template_that_drifts(server, tiny_model):
         prove(client, server.url, tiny_model, [Arm("base", "bot", Vllm())])
 
 
-def test_nothing_is_left_to_flashinfer_to_compile():
+def test_the_server_compiles_nothing_with_flashinfer_and_has_time_to_load():
     config = load_config("paper")
     plan = config.engine.plan(Experiment(config).deployments_on(Machine(0))[0], Machine(8, 80 * GIB))
     words = server_arguments(plan, [], 8000, has_gpu=True)
     assert json.loads(words[words.index("--compilation-config") + 1]) == {"pass_config": {"fuse_allreduce_rms": False}}
-    environment = server_environment("vllm", [], has_gpu=True)
+    environment = server_environment("vllm", config.engine, has_gpu=True)
+    assert environment["VLLM_ENGINE_READY_TIMEOUT_S"] == "3600"
     assert environment["VLLM_ALLREDUCE_USE_FLASHINFER"] == environment["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
 
 
@@ -206,6 +208,22 @@ def test_stored_adapters_decide_the_weights_as_planned_ones_do(node, tmp_path):
     node(8)
     assert base_hash(trains=False) == before_training != base_hash(trains=True)
     assert base_hash(f"arms=[{{name: base}}, {{name: given, adapter: {build.folder}}}]", trains=True) == before_training
+
+
+def test_a_format_1_folder_keeps_its_replies_and_the_weights_that_made_them(node, tmp_path):
+    def base_arm(*args):
+        return Experiment(load_config("paper", [f"engine.args={json.dumps(args)}"], tmp_path)).arms[0]
+
+    node(2)
+    config = load_config("paper", ["engine.args=[--swap-space, '2']"])
+    (tmp_path / "config.yaml").write_text(json.dumps(config.as_stored()))
+    manifest = {"format": 1, "served_as": {"base": ["fp8"]}, "model_revisions": {config.model: "abc"}}
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+
+    hash_in_format_1 = digest(config.model, ["vllm", "auto", "fp8"], {}, None)
+    assert base_arm("--swap-space", "2").hash == hash_in_format_1
+    assert base_arm("--swap-space", "2", "--hf-token", "${HF_TOKEN}").hash == hash_in_format_1
+    assert base_arm("--swap-space", "4").hash != hash_in_format_1
 
 
 @pytest.mark.slow

@@ -33,6 +33,7 @@ from selfdx.experiment.config_file import load_config
 from selfdx.experiment.identity import arm_identity, judge_identity, questions_identity
 from selfdx.serve.engine import Arm
 from selfdx.serve.spending import LEDGER
+from selfdx.serve.vllm.arguments import without_credentials
 from selfdx.train.training import Training
 
 ORIGINALS = "format-1"
@@ -266,7 +267,9 @@ class EarlierHashes:
         used = arm.identity["engine"]
         written = self.migrated["engines"].get(arm.name.partition("/")[0], self.migrated["engines"][""])
         # Which variable holds a key makes no difference.
-        args_before, args_now = (VARIABLE.sub("", str(each.get("args"))) for each in (written, settings))
+        args_before, args_now = (
+            VARIABLE.sub("", str(without_credentials(each.get("args", [])))) for each in (written, settings)
+        )
         if written.get("precision") not in ("auto", used["precision"]) or args_before != args_now:
             return None
         quantisation = None if used.get("quantize", "none") == "none" else used["quantize"]

@@ -77,7 +77,8 @@ def plan_serving(
     max_length = min(load.longest_chat, model.context)
     weights = weight_bytes(model, precision, quantisation) / shards
     # Every adapter gets a slot of the largest rank.
-    adapters = len(load.adapter_ranks) * _adapter_parameters(model, max(load.adapter_ranks, default=0), shards) * width
+    ranks_in_all = len(load.adapter_ranks) * max(load.adapter_ranks, default=0)
+    adapters = _adapter_parameters(model, ranks_in_all, shards) * width
     # With more GPUs than KV heads, the heads are copied.
     cache_per_token = model.cached_per_token * width / min(shards, model.kv_heads)
     least_cache = max_length * cache_per_token
@@ -86,7 +87,8 @@ def plan_serving(
     if machine.gpus:
         without_cache = weights + adapters + _runtime_bytes(model, precision, shards)
         gpu_memory = without_cache + least_cache
-        host_memory = float(shards * HOST_PER_GPU_PROCESS)
+        # Each GPU's process also keeps every adapter whole in RAM.
+        host_memory = shards * (HOST_PER_GPU_PROCESS + _adapter_parameters(model, ranks_in_all, 1) * width)
         if machine.gpu_memory:
             cache_tokens = max(0, int((memory_share * machine.gpu_memory - without_cache) / cache_per_token))
         need = f"{gpu_memory / GIB:.1f} GiB a GPU and {host_memory / GIB:.1f} GiB of RAM"

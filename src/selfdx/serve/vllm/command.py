@@ -1,6 +1,7 @@
 """The command line and the environment that `vllm serve` is started with."""
 
 import json
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from selfdx.core.models.adapters import Adapter
 from selfdx.core.models.templates import DEFAULT_KWARGS
 from selfdx.core.secrets import expand
 from selfdx.serve.plan import ServingPlan
+from selfdx.serve.vllm import Vllm
 from selfdx.serve.vllm.arguments import VLLM_VARIABLES, options_in, value_of
 
 # vLLM accepts only these values for --max-lora-rank.
@@ -80,9 +82,11 @@ def users_arguments(arguments: Sequence[str], private_folder: Path) -> list[str]
     return words
 
 
-def server_environment(executable: str, arguments: Sequence[str], has_gpu: bool) -> dict[str, str]:
+def server_environment(executable: str, engine: Vllm, has_gpu: bool) -> dict[str, str]:
     """Give this process's environment, with defaults for the variables that the user has not set."""
     defaults = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1", **WITHOUT_FLASHINFER}
+    # vLLM gives its own engine only ten minutes to start, which a 70B on a slow disk can exceed.
+    defaults["VLLM_ENGINE_READY_TIMEOUT_S"] = str(math.ceil(engine.startup_timeout))
     if not has_gpu:
         defaults |= {"VLLM_CPU_KVCACHE_SPACE": "2", "GLOO_SOCKET_IFNAME": "lo"}
     environment = defaults | dict(os.environ)
@@ -91,7 +95,7 @@ def server_environment(executable: str, arguments: Sequence[str], has_gpu: bool)
     # A key that is meant for another server would lock us out.
     environment.pop("VLLM_API_KEY", None)
     for option, variable in VLLM_VARIABLES.items():
-        secret = value_of(arguments, option)
+        secret = value_of(engine.args, option)
         if secret:
             environment[variable] = secret
     return environment

@@ -116,7 +116,7 @@ def start_server(engine: Vllm, deployment: Deployment) -> Iterator[Server]:
     if any(arm.own_template for arm in deployment.arms):
         # This is safe because the server listens on loopback alone.
         command.append("--trust-request-chat-template")
-    environment = server_environment(executable, engine.args, has_gpu)
+    environment = server_environment(executable, engine, has_gpu)
 
     log_file = deployment.run_folder / "vllm.log"
     note(
