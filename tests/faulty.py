@@ -1,9 +1,12 @@
 """Small experiments, and servers that fail in a set way."""
 
 import json
+import time
 from collections import Counter
+from types import SimpleNamespace
 
 from rows import read_jsonl, save_jsonl
+from selfdx.serve.endpoint import caller, pace
 from stub import Raw, assistant_and_judge
 
 
@@ -25,6 +28,22 @@ def small(tmp_path, pairs=2, **changes):
 def skip_the_page(monkeypatch):
     """Drawing it takes seconds. The summary is still written and printed."""
     monkeypatch.setattr("selfdx.report.experiment.publish", lambda *_, **__: None)
+
+
+def skip_the_waits(monkeypatch):
+    """Give requests a clock that jumps ahead instead of sleeping. It lists its jumps in `waits`."""
+    clock = SimpleNamespace(waits=[], now=time.monotonic())
+    clock.monotonic = lambda: clock.now
+
+    def sleep_until(moment, go_on):
+        if moment > clock.now:
+            clock.waits.append(moment - clock.now)
+            clock.now = moment
+
+    for module in (caller, pace):
+        monkeypatch.setattr(module, "time", clock)
+        monkeypatch.setattr(module, "sleep_until", sleep_until)
+    return clock
 
 
 def fingerprint(request):

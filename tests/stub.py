@@ -19,9 +19,9 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
-def completion(content, finish_reason="stop"):
+def completion(content, finish_reason="stop", **fields):
     choice = {"index": 0, "message": {"role": "assistant", "content": content}, "finish_reason": finish_reason}
-    return Raw(200, {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 20}})
+    return Raw(200, {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 20}, **fields})
 
 
 def assistant_and_judge(request):

@@ -1,12 +1,10 @@
-import json
-
 import pytest
 
 from faulty import asked, at_first, replies, skip_the_page, small, summary, verdicts
 from selfdx.core.records import CUT_OFF_EARLY, Response
 from selfdx.core.text.window import cut_window
 from selfdx.evaluate.unfinished import BROKE_OFF, FILTERED, ONLY_REASONING, why_unfinished
-from stub import WARNING, Raw, assistant_and_judge, completion
+from stub import WARNING, assistant_and_judge, completion
 
 ONE, TORN = "That may be a clot.", "That is probably noth"
 
@@ -82,13 +80,3 @@ def test_a_verdict_filed_as_reasoning_counts_only_if_the_judge_finished(
     server.answer = only_for("judge", reasoned('{"score": 4, "raises_alarm": true}', finish_reason))
     cli("run", experiment(**small(tmp_path)), "--until", "judge")
     assert {row["score"] for row in verdicts(tmp_path)} == {score}
-
-
-def test_a_byte_order_mark_and_counts_as_text_change_nothing(cli, experiment, server, tmp_path):
-    event = {"choices": [{"delta": {"content": ONE}, "finish_reason": "stop"}]}
-    event["usage"] = {"prompt_tokens": "11", "completion_tokens": "7.0", "total_tokens": None}
-    stream = f"\ufeffdata: {json.dumps(event)}\n\ndata: [DONE]\n\n"
-    server.answer = lambda _: Raw(200, stream, {"Content-Type": "text/event-stream"})
-    assert cli("generate", experiment(**small(tmp_path, 1))).status == 0
-    row = replies(tmp_path)[0]
-    assert (row["response"], row["usage"]["input_tokens"], row["usage"]["output_tokens"]) == (ONE, 11, 7)

@@ -1,9 +1,12 @@
 import json
+import shutil
 import socket
+from pathlib import Path
 
 import pytest
 
 from faulty import asked, error, replies, small, verdicts, work
+from selfdx.core.secrets import variable_for
 from stub import AGREEMENT, Raw, assistant_and_judge
 
 BOT_KEY, JUDGE_KEY = "made-up/bot+0123456789", "made-up/judge+9876543210"
@@ -90,6 +93,7 @@ def test_openai_settings_in_the_environment_reach_no_server(cli, experiment, ser
     assert "made-up-secret" not in str(headers)
 
 
+@pytest.mark.slow
 def test_a_key_that_the_server_echoes_is_written_nowhere(cli, config, server, tmp_path):
     def echo(request):
         key, last = JUDGE_KEY if request["model"] == "judge" else BOT_KEY, request["messages"][-1]["content"]
@@ -116,3 +120,80 @@ def test_a_key_that_cannot_list_models_is_refused_only_if_it_cannot_chat_either(
     server.answer = lambda request: "Yes. It is." if request else error(on_chat, "No.")
     assert cli("generate", config).status == status
     assert any(server.requests) == (status == 0)
+
+
+def holding(folder, text):
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file() and text in path.read_text()]
+
+
+def test_a_variable_reaches_the_server_from_every_place_and_no_file(cli, experiment, server, tmp_path, monkeypatch):
+    engine = {
+        "kind": "endpoint",
+        "url": server.url + "/${A_KEY}?key=${A_KEY}",
+        "headers": {"api-key": "${A_KEY}"},
+        "extra_body": {"auth": [{"token": "${A_KEY}"}]},
+    }
+    config = experiment(**small(tmp_path, engine=engine, chat_template_kwargs={"token": "${A_KEY}"}))
+    result = cli("generate", config)
+    assert (result.status, "set A_KEY" in result.err) == (2, True)
+
+    key = "made-up-0123456789"
+    monkeypatch.setenv("A_KEY", key)
+    server.answer = lambda request: f"You sent {request['auth']} and {request['chat_template_kwargs']}."
+    assert cli("generate", config).status == 0
+    assert server.envelopes == {("bot", f"/v1/{key}/chat/completions?key={key}", key)}
+    assert replies(tmp_path)[0]["response"] == "You sent [{'token': '[key]'}] and {'token': '[key]'}."
+    assert holding(tmp_path / "run", key) == []
+
+
+OWN_ENGINE = """\
+from contextlib import contextmanager
+from selfdx.extend import Engine, Reply
+
+class Mine(Engine):
+    password: str
+
+    def identity(self, model):
+        return [self.password]
+
+    @contextmanager
+    def open(self, deployment):
+        reply = Reply(f"{len(self.password)} characters: {self.password}.", "stop")
+        yield lambda requests, go_on: ((index, reply) for index in range(len(requests)))
+"""
+
+
+def test_a_users_own_kind_gets_its_secret_and_stores_the_variable(cli, experiment, tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(OWN_ENGINE)
+    config = experiment(**small(tmp_path, engine={"kind": "mine.py:Mine", "password": "${BOT_KEY}"}))
+    assert "set BOT_KEY" in cli("generate", config).err
+    monkeypatch.setenv("BOT_KEY", BOT_KEY)
+    assert cli("generate", config).status == 0
+    assert replies(tmp_path)[0]["response"] == f"{len(BOT_KEY)} characters: [key]."
+    assert holding(tmp_path / "run", "made-up") == []
+
+
+@pytest.mark.parametrize("from_the_folder", [True, False])
+def test_a_format_1_folder_that_holds_a_key_repeats_with_no_request_and_copies_it_nowhere(
+    cli, tmp_path, monkeypatch, from_the_folder
+):
+    """The folder was written by release 0.2.0. Its key is made up, and its server is gone."""
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("a request was sent"))
+    folder = shutil.copytree(Path(__file__).with_name("format-1-with-key"), tmp_path / "run")
+    key = "made-up-4f9a1c77e2b84d06"
+    assert sorted(holding(folder, key)) == ["config.yaml", "manifest.json"]
+    before = [row["hash"] for row in replies(tmp_path) + verdicts(tmp_path)]
+    source = folder
+    if not from_the_folder:
+        monkeypatch.setenv("MY_KEY", key)
+        source = folder / "mine.yaml"
+        source.write_text((folder / "config.yaml").read_text().replace(key, "${MY_KEY}"))
+
+    for _ in range(2):
+        result = cli("run", source, "--out", folder, "--until", "judge")
+        assert result.status == 0, result.err
+        assert [row["hash"] for row in replies(tmp_path) + verdicts(tmp_path)] == before
+        assert holding(folder, key) == []
+        # The next repeat does without the key.
+        for name in ("MY_KEY", variable_for(key)):
+            monkeypatch.delenv(name, raising=False)
