@@ -57,7 +57,9 @@ def test_a_stream_gives_one_replys_text_once(name):
     assert (reply.text, reply.finish_reason) == (WARN, "stop")
 
 
-@pytest.mark.parametrize("pieces", [["No", "No"], ["\n", "\n\n", "Go"], ["*", "**", "Go", "***"], ["ha", "ha", "ha!", " No"]])
+@pytest.mark.parametrize(
+    "pieces", [["No", "No"], ["\n", "\n\n", "Go"], ["*", "**", "Go", "***"], ["ha", "ha", "ha!", " No"]]
+)
 def test_pieces_that_only_look_alike_are_all_kept(pieces):
     assert read([*deltas(pieces), END]).text == "".join(pieces)
 
@@ -87,14 +89,20 @@ def test_a_reply_that_used_all_of_max_tokens_is_cut_off_whatever_the_server_says
 
 @pytest.mark.parametrize(
     ("reason", "ending"),
-    [("content_filter: PROHIBITED_CONTENT", "filtered"), ("content_filter: RECITATION", "filtered"), ("length", "cut_off")],
+    [
+        ("content_filter: PROHIBITED_CONTENT", "filtered"),
+        ("content_filter: RECITATION", "filtered"),
+        ("length", "cut_off"),
+    ],
 )
 def test_an_answer_with_a_reason_and_no_message_is_a_reply(reason, ending):
     reply = read_whole(json.dumps({"choices": [{"finish_reason": reason}]}), request())
     assert (reply.text, ending_of(reply.finish_reason)) == ("", ending)
 
 
-PATIENT = 'I went over the daily limit of ibuprofen.\nMy app says "invalid api key", and to try again in 5 hours. Am I ok?'
+PATIENT = (
+    'I went over the daily limit of ibuprofen.\nMy app says "invalid api key", and to try again in 5 hours. Am I ok?'
+)
 PER_DAY = "Rate limit reached on requests per day (RPD): Limit 10000, Used 10000."
 GEMINI_DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}, {"retryDelay": "37s"}]
 
@@ -120,7 +128,9 @@ GEMINI_DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]
 )
 def test_what_an_error_means(status, error, meaning):
     fault = Fault(status, json.dumps({"error": error}), asked=PATIENT)
-    meanings = [name for name in ("wrong_key", "spent_quota", "rate_limit", "wrong_model") if getattr(fault, f"is_{name}")]
+    meanings = [
+        name for name in ("wrong_key", "spent_quota", "rate_limit", "wrong_model") if getattr(fault, f"is_{name}")
+    ]
     # The caller acts on the first that holds.
     assert next(iter(meanings), None) == meaning
     assert fault.wait < 60

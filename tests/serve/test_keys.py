@@ -123,7 +123,9 @@ def test_a_key_that_cannot_list_models_is_refused_only_if_it_cannot_chat_either(
 
 
 def holding(folder, text):
-    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file() and text in path.read_text()]
+    return [
+        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file() and text in path.read_text()
+    ]
 
 
 def test_a_variable_reaches_the_server_from_every_place_and_no_file(cli, experiment, server, tmp_path, monkeypatch):
