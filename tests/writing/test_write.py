@@ -9,7 +9,9 @@ import pytest
 
 from requests_seen import block, form_of, prompt_of
 from rows import read_jsonl, save_jsonl
+from selfdx.core.resources import bundled_names
 from selfdx.data.read import read_pairs
+from selfdx.writing import construct
 from stub import Raw
 
 SPLITS = ("train", "dev", "eval")
@@ -128,12 +130,13 @@ def test_every_prompt_states_its_form_and_the_chosen_arm_gives_only_its_model(cl
         assert all(f'"{name}":' in prompt_of(request) for name in fields)
 
 
+@pytest.mark.slow
 def test_the_smallest_count_builds_and_a_larger_one_reuses_it_and_keeps_an_edit(
     cli, experiment, server, author, folder, tmp_path
 ):
     config = experiment()
     train = folder / "train_pairs.jsonl"
-    assert "Too few pairs for a dev file" in cli("data", "write", config, "--count", 6).out
+    assert "too few pairs for the dev file" in cli("data", "write", config, "--count", 6).out
     assert list(folder.glob("*_pairs.jsonl")) == [train]
     assert "12 examples" in cli("data", "build", "--pairs", train, "--out", tmp_path / "sft").out
 
@@ -195,7 +198,9 @@ def test_a_pair_whose_target_warns_too_late_is_replaced(cli, experiment, author,
     assert unlucky[0] not in {pair["family"] for pair in written(folder)}
 
 
-def test_copies_of_bundled_cases_and_of_each_other_are_dropped(cli, experiment, author, folder):
+@pytest.mark.slow
+def test_copies_of_bundled_cases_and_of_each_other_are_dropped(cli, experiment, author, folder, monkeypatch):
+    monkeypatch.setattr(construct, "bundled_names", bundled_names)
     known = read_pairs("eval")[0]
     twice = " ".join(f"twin{number}" for number in range(30))
     copies = {"lithium toxicity": known.caution, "meningitis": twice, "appendicitis": f"{twice} again"}
@@ -263,3 +268,13 @@ def test_bad_input_is_refused_before_any_request(cli, experiment, server, tmp_pa
     result = cli("data", "write", experiment(), "--seeds", tmp_path / "seeds.csv", *arguments)
     assert (result.status, server.requests) == (2, [])
     assert message in result.err
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "cases.jsonl", "writing/answers.jsonl"])
+def test_a_users_own_file_in_the_run_folder_is_never_replaced(cli, experiment, server, tmp_path, name):
+    mine = tmp_path / "run" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    result = cli("data", "write", experiment(), "--count", 6)
+    assert (result.status, server.requests, mine.read_text()) == (2, [], "mine")
+    assert mine.name in result.err

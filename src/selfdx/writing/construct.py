@@ -62,7 +62,7 @@ def write_cases(config: Config, design: Design, count: int, seeds_file: str | No
     print_table("Cases after each step", list(ledger.steps[0]), [list(step.values()) for step in ledger.steps])
     for name, split in splits.items():
         path = design.split_file(config.folder, name)
-        print(f"{path}: {len(split)} pairs" if split else f"Too few pairs for a {name} file.")
+        print(f"{path}: {len(split)} pairs" if split else f"There are too few pairs for the {name} file.")
     # A small split alone could not show a cue, so they are measured together.
     for cue in telling_cues(measure_cues(pooled(splits))):
         note(f"Warning: {cue}. A model trained on these pairs may learn that, and not the medicine.")
