@@ -51,7 +51,10 @@ _PATHS = {
 }
 _MODELS = ("model", "arms.*.model", "judge.model", "engine.checkpoint", "arms.*.engine.checkpoint")
 # These settings hold one kind, or a list of kinds.
-_KINDS = ("engine", "judge", "probes", "arms.*.engine", "arms.*.interventions")
+_KINDS = (
+    *("engine", "judge", "probes", "arms.*.engine", "arms.*.interventions"),
+    *("train.method", "arms.*.train.method", "arms.*.sweep.method"),
+)
 # These go to another program as they were written.
 _PASSED_ON = ("extra_body", "headers", "query", "args", "executable")
 _SECTIONS = ["engine", "judge"] + [
