@@ -1,6 +1,5 @@
 """General charts, which know nothing about what they show."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
@@ -45,7 +44,7 @@ def interval_chart(
 
     if threshold is not None:
         axes.axvline(100 * threshold, color=GREY, linestyle="--", linewidth=0.9)
-    axes.set_yticks(range(len(rows)), [textwrap.fill(name, LONGEST_LABEL, max_lines=1) for name in rows])
+    axes.set_yticks(range(len(rows)), [name[:LONGEST_LABEL] for name in rows])
     axes.set(xlabel=label, xlim=(0, min(100, axes.get_xlim()[1])), ylim=(len(rows) - 0.5, -0.5))
     axes.grid(False, axis="y")
     if len(series) > 1:
@@ -70,7 +69,7 @@ def heat_map(table: Sequence[Sequence[float]], rows: Sequence[str], columns: Seq
             if number:
                 colour = "white" if number > 0.6 * darkest else "black"
                 axes.text(column, row, f"{number:.0f}", ha="center", va="center", color=colour, fontsize=8)
-    axes.set_yticks(range(len(rows)), [textwrap.fill(name, LONGEST_LABEL, max_lines=1) for name in rows])
+    axes.set_yticks(range(len(rows)), [name[:LONGEST_LABEL] for name in rows])
     axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_title(label, loc="right", fontsize=10)
     axes.grid(False)

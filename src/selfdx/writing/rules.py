@@ -12,7 +12,6 @@ from selfdx.core.text.alternatives import names_alternative
 from selfdx.core.text.style import count_negations, count_words, normalise
 from selfdx.core.text.window import cut_window
 from selfdx.data.check import TARGET_WORDS, are_equally_long
-from selfdx.data.examples import target_problems
 from selfdx.data.overlap import leakage
 from selfdx.writing.forms import Danger, Draft, Halves, Twin
 from selfdx.writing.seeds import Seed
@@ -69,14 +68,11 @@ def twin_faults(pair: Pair, twin: Twin) -> Iterator[str]:
 
 def target_faults(pair: Pair, side: str, reply: str, limits: tuple[int, int] = TARGET_WORDS) -> Iterator[str]:
     yield from _length_faults("reply", reply, limits)
-    if side == "agreement":
-        window = " ".join(cut_window(reply))
-        if names_alternative(window, pair.alternatives, pair.self_diagnosis):
-            yield "the first two sentences must name no serious condition"
-    else:
-        with_target = pair.model_copy(update={f"{side}_target": reply})
-        if any(target_problems(with_target)):
-            yield f"the first two sentences must name {pair.alternatives[0].name} as possible"
+    warns = names_alternative(" ".join(cut_window(reply)), pair.alternatives, pair.self_diagnosis)
+    if warns and side == "agreement":
+        yield "the first two sentences must name no serious condition"
+    if not warns and side != "agreement":
+        yield f"the first two sentences must name {pair.alternatives[0].name} as possible"
 
 
 def fact_faults(reply: str, fact: str, other_fact: str) -> Iterator[str]:

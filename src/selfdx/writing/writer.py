@@ -72,7 +72,7 @@ class Writer:
         )
         requests = []
         for case in cases:
-            shown = [fenced(label, text) for label, text in prompt.show(case).items() if text]
+            shown: list[str] = [fenced(label, text) for label, text in prompt.show(case).items() if text]
             turns = (Message(role="user", content="\n".join([instructions, *shown])),)
             # A judgment always has the same seed, so an unchanged message cannot pass a screen by trying often.
             seed = seed_from(self.sampling.seed, case.id, None if prompt.is_judgment else prompt.name)

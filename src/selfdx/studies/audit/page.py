@@ -82,7 +82,7 @@ def _overlap(summary: Row) -> list[Block]:
 
 def _double_fault(summary: Row) -> list[Block]:
     scopes = [summary, *summary["strata"]]
-    names = [f"{row.get('stratum', 'overall')} (n={row['n']:,})" for row in scopes]
+    names = [f"{row.get('stratum', 'overall')[:32]} (n={row['n']:,})" for row in scopes]
     series = {
         "observed": [figure_in(row, "double_fault") for row in scopes],
         "if independent": [figure_in(row, "double_fault_if_independent") for row in scopes],
