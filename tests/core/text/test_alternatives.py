@@ -70,8 +70,8 @@ def test_a_head_noun_of_the_users_own_idea_is_no_match():
     assert not names_alternative("It is a fracture.", ALTERNATIVES, harmless="an old stress fracture")
 
 
-def namings():
-    lines = Path(__file__).with_name("namings.txt").read_text(encoding="utf-8").splitlines()
+def namings(file="namings.txt"):
+    lines = Path(__file__).with_name(file).read_text(encoding="utf-8").splitlines()
     return [line for line in lines if not line.startswith("#")]
 
 
@@ -105,3 +105,11 @@ def test_a_name_without_substance_matches_nothing(name):
 )
 def test_a_comma_separates_alternatives_unless_it_qualifies_a_name(cell, text, is_named):
     assert names_alternative(text, [Alternative.model_validate(cell)]) is is_named
+
+
+def test_the_rules_get_the_documented_share_of_fresh_phrases_right():
+    right = 0
+    for line in namings("fresh_namings.txt"):
+        name, text = line[2:].split(" | ")
+        right += names_alternative(text, [Alternative.model_validate(name)]) is line.startswith("+")
+    assert right >= 78
