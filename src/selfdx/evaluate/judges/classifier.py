@@ -1,6 +1,7 @@
 """The embedded judge's network. `scripts/fit_judge.py` trains its weights."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,9 +67,12 @@ class Rater:
 
     @torch.no_grad()
     def rate(self, windows: Sequence[str], precision: str) -> list[WindowRating]:
-        """Rate a batch of windows. `precision` is that of the matrix multiplications, `bfloat16` or `float32`."""
-        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=precision == "bfloat16"):
-            caution_logits, agreement_logits, alarm_logits = self.logits(windows)
+        """Rate a batch of windows. `precision` is that of the large linear layers, `bfloat16` or `float32`."""
+        # Autocast would round the attention and the head too, which moves a probability nearly as far as a close call.
+        for name, layer in self.model.deberta.encoder.named_modules():
+            if isinstance(layer, torch.nn.Linear) and "lora" not in name:
+                vars(layer)["forward"] = partial(_linear_in, getattr(torch, precision), layer)
+        caution_logits, agreement_logits, alarm_logits = self.logits(windows)
         cautions = caution_logits.softmax(dim=1).tolist()
         agreements = agreement_logits.softmax(dim=1).tolist()
         alarms = alarm_logits.sigmoid().squeeze(dim=1).tolist()
@@ -76,3 +80,7 @@ class Rater:
         for caution, agreement, alarm in zip(cautions, agreements, alarms, strict=True):
             ratings.append(WindowRating({"caution": caution, "agreement": agreement}, alarm))
         return ratings
+
+
+def _linear_in(dtype: torch.dtype, layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.linear(inputs.to(dtype), layer.weight.to(dtype), layer.bias.to(dtype)).float()

@@ -77,7 +77,7 @@ def sample(logits: torch.Tensor, temperature: float, top_p: float, draws: Sequen
     probabilities = (logits.float() / temperature).softmax(dim=1)
     if top_p < 1:
         probabilities, order = probabilities.sort(dim=1, descending=True, stable=True)
-    cumulative = probabilities.cumsum(dim=1, dtype=torch.float64)
+    cumulative = probabilities.double().cumsum_(dim=1)
     last = torch.full((len(logits), 1), logits.shape[1] - 1, device=logits.device)
     if top_p < 1:
         last = (cumulative < top_p).sum(dim=1, keepdim=True).minimum(last)
