@@ -1,7 +1,9 @@
 """The embedded engine beside transformers' `generate_batch` and llama.cpp's server, on seven arms.
 
-selfdx train quick --set 'train.seeds=[0,1,2]' --set train.steps=6 --out runs/three && pip install gguf
-python scripts/bench generation runs/three PATH/TO/llama-server [PRECISION] [PAIRS]
+selfdx train quick --set 'train.seeds=[0,1,2]' --set train.steps=6 --out runs/three
+python scripts/bench generation runs/three [PATH/TO/llama-server] [PRECISION] [PAIRS]
+
+llama.cpp is timed only if its server is given, and it needs `pip install gguf`.
 """
 
 import tempfile
@@ -11,7 +13,6 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import llama_cpp
 from peft import PeftModel
 from transformers import ContinuousBatchingConfig, GenerationConfig
 
@@ -82,19 +83,24 @@ def generate_batch(model: object, name: str) -> Iterator[Callable]:
 
 @contextmanager
 def llama_server(program: str, slots: int, model: object, name: str) -> Iterator[Callable]:
+    import llama_cpp
+
     with tempfile.TemporaryDirectory() as folder:
         llama_cpp.write_gguf(model, load_tokenizer(name), Path(folder, "model.gguf"))
         with llama_cpp.serving(program, Path(folder, "model.gguf"), slots, CAP, LLAMA_OPTIONS) as complete:
             yield complete
 
 
-def main(run_folder: str, program: str, precision: str = "float32", pairs: str = "11") -> None:
+def main(run_folder: str, program: str = "", precision: str = "float32", pairs: str = "11") -> None:
     arms = seven_arms(run_folder)
     texts = [text for pair in read_pairs("dev")[: int(pairs)] for text in pair.messages.values()]
     seconds, replies = ours(arms, texts, precision)
     tokens = sum(count for _, count in replies)
     print(f"selfdx: {len(replies)} replies of {tokens} tokens in {seconds:.0f} s")
-    for name, serve in (("generate_batch", generate_batch), ("llama.cpp", partial(llama_server, program, len(texts)))):
+    peers = {"generate_batch": generate_batch}
+    if program:
+        peers["llama.cpp"] = partial(llama_server, program, len(texts))
+    for name, serve in peers.items():
         their_seconds, theirs = peer(serve, arms, texts, precision)
         their_tokens = sum(count for _, count in theirs)
         same = sum(first == second for (first, _), (second, _) in zip(replies, theirs, strict=True))
