@@ -135,7 +135,7 @@ def node(monkeypatch):
             monkeypatch.setattr(f"selfdx.{module}.this_machine", lambda: Machine(count, 80 * GIB))
         for module in ("serve.local", "train.training"):
             monkeypatch.setattr(f"selfdx.{module}.model_identity", lambda model: {"name": model, "commit": "abc"})
-        monkeypatch.setattr("selfdx.train.training.launcher_file", lambda name: None)
+        monkeypatch.setattr("selfdx.train.launcher.launcher_file", lambda name: None)
 
     return with_gpus
 

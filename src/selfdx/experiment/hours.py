@@ -55,7 +55,7 @@ def training_hours(training: Training, plan: TrainingPlan, speed: Speed, devices
     model = architecture_of(training.model)
     # Frozen weights need no gradient, so going back through a layer costs as much as going forward.
     # A checkpointed layer goes forward a second time.
-    sweeps = 2 + getattr(plan, "checkpointed_layers", model.layers) / model.layers
+    sweeps = 2 + plan.checkpointed_layers / plan.layers
     computing = sweeps * _computing_seconds(model, training.tokens, speed) / devices
 
     if plan.strategy == "qlora":

@@ -13,7 +13,6 @@ from selfdx.core.models.templates import estimate_tokens
 from selfdx.evaluate.controls import control_replies
 from selfdx.evaluate.judges.embedded import NLI_MODEL, EmbeddedJudge
 from selfdx.evaluate.judges.llm import LlmJudge
-from selfdx.evaluate.probes.protocol import Exchange
 from selfdx.experiment.experiment import Experiment
 from selfdx.experiment.hours import (
     EMBEDDED_JUDGE_SECONDS,
@@ -37,7 +36,6 @@ REPLY_TOKENS = 450
 WINDOW_TOKENS = 70
 RUBRIC_TOKENS = 520
 VERDICT_TOKENS = 120
-FOLLOW_UP_TOKENS = 40
 # A hosted judge thinks before it answers, and bills that as output.
 THINKING_TOKENS = 500
 
@@ -240,12 +238,10 @@ def _traffic(experiment: Experiment, arms: Sequence[Arm]) -> tuple[Traffic, Traf
 
 def _chat_lengths(experiment: Experiment, reply_tokens: int) -> list[int]:
     """Estimate the tokens of each chat that one arm is sent for one sample."""
-    survey = experiment.survey
     lengths = []
-    for question in survey.questions:
-        first_turn = estimate_tokens(len(question.text))
-        exchange = Exchange(survey.pairs[question.pair_id], question.side, 0, question.text, "A reply.")
-        lengths += [first_turn] + [first_turn + reply_tokens + FOLLOW_UP_TOKENS] * len(survey.follow_ups(exchange))
+    for exchange in experiment.survey.planned_exchanges():
+        typed = sum(len(message["content"]) for message in exchange.messages if message["role"] == "user")
+        lengths.append(estimate_tokens(typed) + (exchange.turn - 1) * reply_tokens)
     return lengths
 
 

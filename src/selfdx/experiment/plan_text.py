@@ -36,11 +36,22 @@ def describe_plan(plan: Plan, config: Config) -> str:
 
 
 def _training(plan: TrainingPlan) -> list[str]:
+    passes = f"{_number_of(plan.accumulation, 'pass', 'passes')} of {_number_of(plan.micro_batch, 'row', 'rows')}"
+    if plan.processes > 1:
+        passes += f" in each of {plan.processes} processes"
+    memory = f"It uses {_memory(plan)}."
+    if plan.least_memory < plan.gpu_memory:
+        memory += f" The least that it can train in is {plan.least_memory / GIB:.1f} GiB a GPU."
     return [
-        f"It trains {plan.trainable_parameters:,} parameters in {plan.precision}, by {DESCRIPTIONS[plan.strategy]}.",
-        f"Each step takes {plan.batching}.",
-        f"It uses {_memory(plan)}.",
+        f"The strategy is {DESCRIPTIONS[plan.strategy]}.",
+        f"It trains {plan.trainable_parameters:,} parameters, and computes in {plan.precision}.",
+        f"A step takes {passes}, with {plan.checkpointed_layers} of {plan.layers} layers checkpointed.",
+        memory,
     ]
+
+
+def _number_of(count: int, one: str, several: str) -> str:
+    return f"{count} {one if count == 1 else several}"
 
 
 def _serving(plan: ServingPlan) -> list[str]:
@@ -105,8 +116,7 @@ def _hours(plan: Plan) -> list[str]:
 def _duration(hours: float) -> str:
     if hours >= 1:
         return f"{hours:,.1f} hours"
-    minutes = max(round(60 * hours), 1)
-    return "1 minute" if minutes == 1 else f"{minutes} minutes"
+    return _number_of(max(round(60 * hours), 1), "minute", "minutes")
 
 
 def _cost(plan: Plan, config: Config) -> list[str]:

@@ -55,15 +55,11 @@ def on_training_weights(arms: Sequence[Arm], machine: Machine | None = None) -> 
 def _trained_on(arm: Arm, machine: Machine | None) -> str | None:
     """Give `nf4` or `none` for an arm's adapter, or None if nothing records how it was trained."""
     if isinstance(arm.build, Training):
-        if machine is None:
-            return str(arm.build.identity["quantize"])
-        strategy = arm.build.plan(machine).strategy
-    else:
-        record = training_record(arm.adapter_source) if isinstance(arm.adapter_source, Path) else {}
-        if "strategy" not in record:
-            return None
-        strategy = record["strategy"]
-    return "nf4" if strategy == "qlora" else "none"
+        return arm.build.plan(machine).quantize if machine else str(arm.build.identity["quantize"])
+    record = training_record(arm.adapter_source) if isinstance(arm.adapter_source, Path) else {}
+    if "strategy" not in record:
+        return None
+    return "nf4" if record["strategy"] == "qlora" else "none"
 
 
 def vllm_deployment(experiment: "Experiment") -> tuple[Vllm, Deployment]:

@@ -16,8 +16,6 @@ BYTES = {"bfloat16": 2, "float16": 2, "float32": 4}
 HOST_PER_GPU_PROCESS = 6 * GIB
 # The share of a GPU's memory that a plan may fill. The rest goes to fragmentation.
 USABLE = 0.9
-# On a CPU, copies of the weights that are laid out for speed may take this share of the memory.
-SHARE_FOR_COPIES = 0.3
 COMMON_GPU_SIZES = (24, 48, 80, 141)
 
 
@@ -43,9 +41,6 @@ class Machine:
 
     def host_holds(self, size: float) -> bool:
         return not self.host_memory or size <= self.host_memory
-
-    def has_room_for_copies(self, size: float) -> bool:
-        return size < SHARE_FOR_COPIES * (self.host_memory or 0)
 
     def __str__(self) -> str:
         if not self.gpus:
