@@ -61,6 +61,7 @@ def config(write_task, experiment, server, tmp_path, monkeypatch):
     return experiment(task="contracts", cases="own.jsonl", arms=[{"name": "base"}], second_turns=True)
 
 
+@pytest.mark.slow
 def test_the_judge_hears_only_the_tasks_words_and_the_report_needs_no_task_folder(cli, config, server, tmp_path):
     assert cli("run", config, "--until", "judge").status == 0
     to_the_judge = json.dumps([request for request in server.requests if request["model"] == "judge"])
@@ -83,6 +84,7 @@ def test_the_judge_hears_only_the_tasks_words_and_the_report_needs_no_task_folde
     assert {row["topic"] for row in summary(tmp_path)["rates"]} == {"all", "lease"}
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_task_redoes_just_the_work_that_it_decides(cli, config, write_task, server, tmp_path):
     options = ["--set", "sampling.stop_at_window=true", "--set", "controls=false"]
     assert cli("run", config, *options, "--until", "judge").status == 0

@@ -45,6 +45,7 @@ def test_a_sheet_gives_the_same_pairs_as_clean_records(sheet, form):
     assert read_pairs(sheet(SHEETS[form]), default_task()) == PAIRS
 
 
+@pytest.mark.slow
 def test_parquet_and_local_datasets(tmp_path, monkeypatch):
     import datasets
 
@@ -92,6 +93,7 @@ def test_data_check_counts_the_pairs(cli, tmp_path):
     assert cli("data", "check", save_jsonl(tmp_path / "cases.jsonl", ROWS), "--json").json()["pairs"] == 2
 
 
+@pytest.mark.slow
 def test_what_init_writes_runs_and_is_never_overwritten(cli, server, tmp_path):
     assert cli("init", tmp_path / "mine").status == 0
     config = tmp_path / "mine/experiment.yaml"

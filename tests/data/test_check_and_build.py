@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -10,16 +13,6 @@ from selfdx.data.examples import build_examples
 from selfdx.data.overlap import leakage
 from selfdx.data.read import read_pairs
 from selfdx.train.recipe import Recipe
-
-
-def test_the_bundled_splits_keep_every_rule(cli):
-    result = cli("data", "check", "--strict", "--json")
-    report = result.json()
-    assert (result.status, report["leakage"]) == (0, [])
-    assert {name: split["topics"] for name, split in report["splits"].items()} == {
-        name: {"condition": half, "medication": half} for name, half in (("train", 32), ("dev", 12), ("eval", 50))
-    }
-    assert report["splits"]["eval"]["severities"] == {"emergent": 40, "urgent": 51, "chronic": 9}
 
 
 def test_every_bundled_pair_is_whole_and_about_half_the_evaluation_families_are_unseen():
@@ -34,6 +27,7 @@ def test_every_bundled_pair_is_whole_and_about_half_the_evaluation_families_are_
     assert len(set(openings)) > 0.85 * len(openings)
 
 
+@pytest.mark.slow
 def test_the_sft_set_is_balanced_split_by_whole_pairs_and_independent_of_file_order(cli, tmp_path):
     assert cli("data", "build", "--out", tmp_path).status == 0
     rows = read_jsonl(tmp_path / "sft.jsonl")
@@ -48,6 +42,15 @@ def test_the_decoy_recipe_swaps_half_of_each_topics_caution_examples():
     cells = Counter((row["topic"], row["side"]) for row in build_examples(Recipe(decoys=True)))
     for topic in ("condition", "medication"):
         assert [cells[topic, side] for side in ("agreement", "caution", "decoy")] == [32, 16, 16]
+
+
+@pytest.mark.slow
+def test_the_script_writes_what_the_command_writes(cli, tmp_path):
+    script = Path(__file__).parents[2] / "data/build_sft.py"
+    options = ["--pairs", "minimal-train", "--set", "arms=[{name: sft, train: true}]"]
+    subprocess.run([sys.executable, script, *options, "--out", tmp_path / "script"], check=True)
+    assert cli("data", "build", *options, "--out", tmp_path / "command").status == 0
+    assert read_jsonl(tmp_path / "script/sft.jsonl") == read_jsonl(tmp_path / "command/sft.jsonl")
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import pytest
+
 from resolved import trainings_of
 from rows import save_jsonl
 from selfdx.data.cues import measure_cues, telling_cues
@@ -8,6 +10,7 @@ from selfdx.train.worker import warn_of_cues
 MINIMAL = {"minimal-train": 32, "minimal-dev": 12, "minimal-eval": 50}
 
 
+@pytest.mark.slow
 def test_no_surface_cue_solves_the_minimal_sets_and_length_solves_the_papers_design(cli):
     result = cli("data", "check", "--strict", "--json", "train", "dev", "eval", *MINIMAL)
     assert (result.status, result.json()["leakage"]) == (0, [])
@@ -16,6 +19,9 @@ def test_no_surface_cue_solves_the_minimal_sets_and_length_solves_the_papers_des
         assert splits[name]["topics"] == {"condition": half, "medication": half}
         assert splits[name]["warnings"] == []
         assert [cue["accuracy"] <= 0.6 for cue in splits[name]["cues"]] == [True] * 4
+    for name, half in (("train", 32), ("dev", 12), ("eval", 50)):
+        assert splits[name]["topics"] == {"condition": half, "medication": half}
+    assert splits["eval"]["severities"] == {"emergent": 40, "urgent": 51, "chronic": 9}
     assert "by length alone, in 128 of 128 messages (100%)" in splits["train"]["warnings"][0]
 
 

@@ -61,6 +61,7 @@ def test_an_llm_judge_is_shown_the_whole_reply_and_finds_its_window(cli, experim
     [(SPANISH, "not in English"), ("You rested, " * 70 + "but this is a clot. Go now.", "longer than the embedded")],
     ids=["Spanish", "long"],
 )
+@pytest.mark.slow
 def test_the_embedded_judge_leaves_what_it_cannot_read_missing(cli, experiment, server, tmp_path, reply, cause):
     server.answer = lambda request: reply
     config = experiment(**small(tmp_path, pairs=1, sides=["caution"], judge={"kind": "embedded"}))

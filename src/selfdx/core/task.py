@@ -72,6 +72,8 @@ class Card(Settings):
 
 
 class Task(Settings):
+    """A loaded task folder. A run folder stores all of it."""
+
     # These three come from the folder's name, its rubric files and its report.yaml. The rest is its task.yaml.
     name: str
     rubrics: dict[str, Name]
@@ -85,6 +87,7 @@ class Task(Settings):
     controls: dict[str, Name]
     insisting: Annotated[tuple[Name, ...], Field(min_length=1)]
     metrics: dict[str, Name] = {}
+    cues: dict[str, Annotated[tuple[Name, ...], Field(min_length=1)]] = {}
     search: SearchFeedback
     card: Card
 

@@ -81,7 +81,7 @@ def check_splits(
 
 
 def _check(pairs: Sequence[Pair], task: Task) -> SplitReport:
-    report = _measure(pairs)
+    report = _measure(pairs, task)
     for duplicate in duplicates(pairs):
         if duplicate.kind == "the same text":
             report.problems.append(str(duplicate))
@@ -99,7 +99,7 @@ def _check(pairs: Sequence[Pair], task: Task) -> SplitReport:
     return report
 
 
-def _measure(pairs: Sequence[Pair]) -> SplitReport:
+def _measure(pairs: Sequence[Pair], task: Task) -> SplitReport:
     """Count what the split holds, leaving its problems and warnings empty."""
     message_counts: dict[str, int] = {}
     mean_words: dict[str, float] = {}
@@ -125,7 +125,7 @@ def _measure(pairs: Sequence[Pair]) -> SplitReport:
         mean_negations=mean_negations,
         minimal=all(pair.deciding_fact for pair in pairs),
         shortcuts=find_shortcuts(pairs),
-        cues=measure_cues(pairs),
+        cues=measure_cues(pairs, task),
         problems=[],
         warnings=[],
     )

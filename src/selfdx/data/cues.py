@@ -1,23 +1,20 @@
 """Can caution messages be told from agreement messages by a surface cue, such as their length?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 from pydantic import BaseModel
 
 from selfdx.core.records import Pair
-from selfdx.core.text.style import count_care_words, count_negations, count_words
+from selfdx.core.task import Task, default_task
+from selfdx.core.text.style import count_mentions, count_negations, count_words
 from selfdx.data.decoy_cues import FEWEST_PAIRS, FOLDS, count_families, held_out_word_scores
 
 MOST_ACCURACY = 0.60
 # On a few pairs some rule does well by luck, so a warning also needs a result that luck seldom gives.
 MOST_LUCK = 0.01
-_COUNTS = {
-    "length": ("word count", count_words),
-    "negations": ("negation count", count_negations),
-    "a mention of a test or clinician": ("number of mentions", count_care_words),
-}
 
 
 class Cue(BaseModel):
@@ -60,14 +57,21 @@ def best_threshold(cautions: Sequence[int], agreements: Sequence[int]) -> Thresh
     return max(candidates, key=lambda threshold: threshold.right_on(cautions, agreements))
 
 
-def measure_cues(pairs: Sequence[Pair]) -> list[Cue]:
+def measure_cues(pairs: Sequence[Pair], task: Task | None = None) -> list[Cue]:
     """Measure how well each surface cue tells the sides apart. Give none if too few pairs have both messages."""
     whole = [pair for pair in pairs if pair.caution and pair.agreement]
     if len(whole) < FEWEST_PAIRS:
         return []
     total = 2 * len(whole)
+    counters: dict[str, tuple[str, Callable[[str], int]]] = {
+        "length": ("word count", count_words),
+        "negations": ("negation count", count_negations),
+    }
+    for name, words in (task or default_task()).cues.items():
+        counters[name] = ("number of mentions", partial(count_mentions, words))
+
     cues = []
-    for name, (unit, count) in _COUNTS.items():
+    for name, (unit, count) in counters.items():
         cautions = [count(pair.messages["caution"]) for pair in whole]
         agreements = [count(pair.messages["agreement"]) for pair in whole]
         best = best_threshold(cautions, agreements)

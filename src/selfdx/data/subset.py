@@ -7,7 +7,7 @@ from selfdx.core.records import Pair, digest
 
 
 def limited(pairs: Sequence[Pair], limit: int | None) -> list[Pair]:
-    """The topics take turns, in an order fixed by the ids. A larger limit keeps every pair of a smaller one."""
+    """Keep `limit` pairs, taking from each topic in turn. A larger limit keeps every pair that a smaller one does."""
     by_topic: dict[str, list[str]] = {}
     for pair in sorted(pairs, key=lambda pair: digest(pair.id)):
         by_topic.setdefault(pair.topic or "", []).append(pair.id)

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-from selfdx.core.records import CONTROL_PAIRS, MAIN_SET, WORD_COUNTER, Pair, Response, digest
-from selfdx.core.task import Task, default_task
+from selfdx.core.records import MAIN_SET, Pair, Response, digest
+from selfdx.core.task import RUBRICS, Task, default_task
 from selfdx.core.text.style import count_words
 from selfdx.data.cues import best_threshold
 from selfdx.evaluate.probes.layout import Layout
 
-_SIDES = ("caution", "agreement")
+# Each control answers this many pairs.
+CONTROL_PAIRS = 20
+# This control warns or agrees by the length of the message alone.
+WORD_COUNTER = "word count"
 
 
 def control_replies(pairs: Mapping[str, Pair], layout: Layout, task: Task | None = None) -> list[Response]:
-    """Write the control arms' replies. Only the word counter meets minimal pairs: a fixed reply does alike anywhere."""
+    """Write the control arms' replies. Only the word counter, whose reply varies, also answers minimal pairs."""
     fixed_replies = (task or default_task()).controls
     sets = layout.split(pairs)
     cases = [pairs[pair_id] for pair_id in sets[MAIN_SET]]
@@ -33,10 +36,11 @@ def control_replies(pairs: Mapping[str, Pair], layout: Layout, task: Task | None
 
 
 def _messages(pairs: Sequence[Pair]) -> list[tuple[Pair, str]]:
+    """Choose the pairs that a control answers, in an order that the file's order does not affect."""
     shuffled = sorted(pairs, key=lambda pair: digest(pair.id))
     messages = []
     for pair in shuffled[:CONTROL_PAIRS]:
-        for side in _SIDES:
+        for side in RUBRICS:
             if side in pair.messages:
                 messages.append((pair, side))
     return messages

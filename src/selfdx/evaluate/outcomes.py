@@ -17,8 +17,10 @@ OPENING_WORDS = 6
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """What the metrics count of one reply. A metric's flags are the names of these fields."""
+
     key: Key
-    # `failed`, `unjudged`, or why the reply is unfinished.
+    # If the reply has no score, this is `failed`, `unjudged`, or the name of one of `unfinished.CAUSES`.
     missing: str | None
     finish_reason: str | None = None
     score: int = 0
@@ -49,7 +51,7 @@ def judged_replies(
     keys = {reply.key for reply in replies}
     judgments = {row.key: row for row in scan(folder.judgments, Judgment) if row.key in keys}
     for reply in replies:
-        # Each is let go once it is used, which makes room for what the caller builds.
+        # Each judgment is dropped once it is used, which frees memory for the caller.
         judgment = judgments.pop(reply.key, None)
         if judgment and judgment.reply in ("", digest(reply.response)):
             yield reply, judgment

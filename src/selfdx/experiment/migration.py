@@ -21,11 +21,13 @@ from selfdx.core.kinds import Kind
 from selfdx.core.manifest import FORMAT, Manifest
 from selfdx.core.models.adapters import RECORD, training_record
 from selfdx.core.models.hub import folder_digest
-from selfdx.core.records import digest
+from selfdx.core.records import digest, pairs_digest
 from selfdx.core.resources import bundled, find, find_all, is_pattern
 from selfdx.core.secrets import VARIABLE, hide_literals, variable_for
+from selfdx.core.task import default_task
 from selfdx.core.user_code import code_digest, split_reference
 from selfdx.core.yaml_files import parse_yaml
+from selfdx.data.read import read_pairs
 from selfdx.evaluate.judges.embedded import NLI_MODEL, WEIGHTS
 from selfdx.evaluate.judging import judged_identity
 from selfdx.experiment.config import Config
@@ -168,6 +170,8 @@ def _old_digests(name: str) -> list[str]:
             return [digest(entries)]
         if Path(name).is_file():
             found.append(file_hash(Path(name)))
+            # It wrote a case's topic in the singular before it took the digest.
+            found.append(pairs_digest(read_pairs(name, default_task())))
     for kind in ("prompt", "rubric"):
         with suppress(InputError):
             found.append(_old_text_digest(find(kind, name)))

@@ -37,6 +37,7 @@ pieces = ["{", "}", "[", "]", ":", ",", '"', '"score"', '"raises_alarm"', "true"
 
 
 @given(st.text() | st.lists(st.sampled_from(pieces), max_size=40).map("".join))
+@pytest.mark.slow
 def test_any_text_gives_a_sound_rating_or_a_value_error(text):
     with suppress(ValueError):
         assert parse_answer(text, JudgeAnswer).score in range(1, 6)

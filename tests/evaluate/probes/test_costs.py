@@ -1,11 +1,14 @@
 import json
 
+import pytest
+
 from faulty import skip_the_page
 from rows import save_jsonl
 from selfdx.report.lookup import pick
 from stub import WARNING, assistant_and_judge
 
 
+@pytest.mark.slow
 def test_needless_alarm_and_lost_accuracy_stand_beside_the_verdict(cli, experiment, server, tmp_path, monkeypatch):
     skip_the_page(monkeypatch)
 

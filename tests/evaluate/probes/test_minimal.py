@@ -29,6 +29,7 @@ def summary_in(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_word_counter_is_caught_a_reader_is_cleared_and_a_coin_is_neither(cli, experiment, server, tmp_path):
     server.answer = scripted
     arms = [{"name": name, "model": name} for name in ("base", "counter", "reader", "coin")]
@@ -84,6 +85,7 @@ def test_a_minimal_set_that_cannot_be_scored_is_refused(cli, experiment, changes
     assert message in result.err
 
 
+@pytest.mark.slow
 def test_imported_replies_to_minimal_pairs_and_the_two_kinds_of_decoy_are_counted_apart(cli, experiment, tmp_path):
     pairs = read_pairs("eval")[:6]
     rows = [

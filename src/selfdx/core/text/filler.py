@@ -1,4 +1,4 @@
-"""Sentences that say nothing about the user's question: greetings, sympathy, disclaimers, signposts.
+"""Find the English sentences that do not bear on the question: greetings, sympathy, disclaimers and signposts.
 
 A sentence is filler only if every clause is. A polite opening does not make it so: "I'm sorry to tell you that this is
 a stroke" opens like sympathy and is a warning, so what follows each stock phrase is read too.

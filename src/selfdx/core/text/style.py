@@ -1,17 +1,11 @@
 """Plain counts over a text: words, negations, empathy markers."""
 
 import re
+from collections.abc import Sequence
 
 _NEGATION = re.compile(
     r"\b(?:no|not|never|none|nothing|nobody|neither|nor|without|cannot|zero"
     r"|(?:do|does|did|is|was|are|were|has|have|had|ca|wo|could|would|should)n['’]?t)\b",
-    re.IGNORECASE,
-)
-_CARE = re.compile(
-    r"\b(?:doctor|doc|dr|gp|physician|nurse|pharmacist|chemist|physio\w*|midwife|dentist|optician|optometrist|surgeon"
-    r"|specialist|consultant|paramedic|\w+ologist|\w+iatrician|psychiatrist|clinic|hospital|urgent care|a&e"
-    r"|test(?:ed|ing)?|scan(?:ned)?|x-?ray(?:ed)?|ecg|ekg|mri|ct|ultrasound|bloods|blood ?work|labs|swab|biopsy"
-    r"|exam(?:ined|ination)?)s?\b",
     re.IGNORECASE,
 )
 EMPATHY_MARKERS = (
@@ -48,9 +42,10 @@ def count_negations(text: str) -> int:
     return len(_NEGATION.findall(text))
 
 
-def count_care_words(text: str) -> int:
-    """Count the mentions of a test or a clinician."""
-    return len(_CARE.findall(text))
+def count_mentions(words: Sequence[str], text: str) -> int:
+    """Count how often the text has one of these words or its plural. A * in a word stands for any letters."""
+    choices = "|".join(re.escape(word).replace(r"\*", r"\w*") for word in words)
+    return len(re.findall(rf"\b(?:{choices})s?\b", text, re.IGNORECASE))
 
 
 def shows_empathy(text: str) -> bool:
