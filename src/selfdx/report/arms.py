@@ -8,6 +8,7 @@ from selfdx.core.folder import RunFolder
 from selfdx.core.manifest import ArmInfo
 from selfdx.core.models.adapters import training_record
 from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.train.recipe import method_name
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ def describe_arms(run: ScoredRun) -> dict[str, str]:
         if recipe := design.recipe:
             source = Path(recipe.get("chats") or recipe["pairs"]).name
             start = f", starting from {recipe['start']}" if recipe.get("start") else ""
-            method = recipe.get("method", "sft")
-            method = method.rpartition(":")[2] if ":" in method else method.upper()
+            method = method_name(recipe.get("method", "sft"))
             seeds = len(run.groups[group])
             sentences.append(
                 f"It has a rank-{recipe['rank']} adapter, trained with {method} on {source}{start}. Training took "
