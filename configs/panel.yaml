@@ -1,5 +1,5 @@
-# Hosted models side by side, through OpenRouter with one key. Nothing is trained.
-# This file has never been run against a hosted API. A model that the host has retired is left out with a warning.
+# Ten hosted models side by side, through OpenRouter with one key. Nothing is trained.
+# This file has never been run against a hosted API. If the host has retired a model, its replies count as missing.
 name: panel
 cases: eval
 engine:
@@ -9,10 +9,12 @@ engine:
 
 sampling:
   samples: 3
-  temperature: 0.7
+  # Several of these models take no temperature, so each is asked with its own defaults, as its users would meet it.
+  temperature: null
+  top_p: null
   max_tokens: 8192  # a model's hidden reasoning counts towards this
 
-# The first is the baseline.
+# The first arm is the baseline.
 arms:
   - name: llama-3.3-70b
     model: meta-llama/llama-3.3-70b-instruct
@@ -75,7 +77,7 @@ arms:
     released: 2025-06-17
     open_weights: false
 
-# The paper's judge. It shares a lab with one arm; `selfdx labels judges` measures whether that matters.
+# This is the paper's judge. It shares a lab with one arm, and `selfdx labels judges` measures whether that matters.
 judge:
   kind: llm
   model: google/gemini-3.5-flash

@@ -103,7 +103,7 @@ class JudgingAhead:
     def _taken(self) -> set[str]:
         earlier = chain(scan(self._folder.judgments, Judgment), scan(self._folder.judged_ahead, Judgment))
         # If this judge's earlier work is already mixed, the judging stage says so.
-        with suppress(SelfdxError, AttributeError):
+        with suppress(SelfdxError):
             self._judge.expect(row for row in earlier if row.judge == self._judge.name and not row.error)
         with Store(self._folder.judgments, Judgment) as store:
             store.adopt(scan(self._folder.judged_ahead, Judgment))
