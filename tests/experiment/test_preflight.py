@@ -16,6 +16,7 @@ from selfdx.core.errors import InputError
 from selfdx.core.models import hub
 from selfdx.core.models.machine import GIB, Machine, this_machine
 from selfdx.core.models.node import check_node
+from selfdx.experiment.selftest import measure_this_machine
 from stub import Raw, Stub, assistant_and_judge
 
 pytestmark = pytest.mark.slow
@@ -55,6 +56,20 @@ def test_every_problem_is_listed_at_once_by_plan_and_run_alike(cli, experiment, 
     assert f"1. {driver}\n2. {vllm}\n3. {judge}" in ran.err
     assert not (config.parent / "run/adapters").exists()
     assert cli("train", config).err.strip() == driver
+
+
+def test_a_plan_uses_the_speed_that_was_measured_here(cli, experiment, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("SELFDX_CACHE", str(tmp_path / "cache"))
+    config = experiment(model=tiny_model, engine={"kind": "embedded"})
+    before = cli("plan", config)
+    assert (before.status, "These hours are assumed" in before.out) == (0, True)
+    measure_this_machine()
+    (stored,) = (tmp_path / "cache").iterdir()
+    after = cli("plan", config, "--json").json()
+    assert after["hours"]["measured"]
+    assert after["speed"] == json.loads(stored.read_text())
+    assert after["speed"]["flops"] > 0
+    assert not cli("plan", config, "--gpus", 0, "--json").json()["hours"]["measured"]
 
 
 def test_an_old_driver_means_no_gpus_and_no_crash(monkeypatch):

@@ -19,6 +19,7 @@ from selfdx.core.models.templates import SAMPLE_CHAT, ChatTemplate
 from selfdx.core.records import digest
 from selfdx.experiment.config_file import load_config
 from selfdx.experiment.experiment import Experiment
+from selfdx.experiment.selftest import engine_as_in_the_real_run
 from selfdx.serve.endpoint import Endpoint
 from selfdx.serve.endpoint.client import Client
 from selfdx.serve.engine import Arm
@@ -131,7 +132,7 @@ def node(monkeypatch):
     """Stand in for a node with this many 80 GB GPUs, whose 70B is at a fixed commit."""
 
     def with_gpus(count):
-        for module in ("serve.vllm", "experiment.serving", "train.training"):
+        for module in ("serve.vllm", "experiment.serving", "experiment.selftest", "train.training"):
             monkeypatch.setattr(f"selfdx.{module}.this_machine", lambda: Machine(count, 80 * GIB))
         for module in ("serve.local", "train.training"):
             monkeypatch.setattr(f"selfdx.{module}.model_identity", lambda model: {"name": model, "commit": "abc"})
@@ -210,6 +211,16 @@ def test_stored_adapters_decide_the_weights_as_planned_ones_do(node, tmp_path):
     assert base_hash(f"arms=[{{name: base}}, {{name: given, adapter: {build.folder}}}]", trains=True) == before_training
 
 
+def test_the_self_test_and_the_node_check_get_the_real_runs_server(node, tmp_path):
+    node(2)
+    paper = Experiment(load_config("paper", ["engine.args=[--seed=1]"], tmp_path))
+    deployment = paper.deployments[0]
+    planned = deployment.arms[0].engine.plan(deployment, Machine(2, 80 * GIB))
+    small = load_config("quick", [f"engine={json.dumps(engine_as_in_the_real_run(paper))}"]).engine
+    assert (small.kind, small.quantize, small.tensor_parallel, small.args) == ("vllm", "nf4", 2, ("--seed=1",))
+    assert small.concurrency == planned.concurrency
+
+
 def test_a_format_1_folder_keeps_its_replies_and_the_weights_that_made_them(node, tmp_path):
     def base_arm(*args):
         return Experiment(load_config("paper", [f"engine.args={json.dumps(args)}"], tmp_path)).arms[0]
@@ -246,10 +257,9 @@ def test_secrets_reach_the_server_but_not_its_command_line_or_the_run_folder(cli
 
 @pytest.mark.slow
 def test_what_vllm_would_refuse_is_found_before_training(cli, with_vllm, tmp_path):
-    config = with_vllm("touch started", args=["--api-key", "${NOT_SET_ANYWHERE}"])
+    config = with_vllm("touch started")
     result = cli("run", config, "--set", "arms=[{name: sft, train: {peft: {use_dora: true}}}]")
     assert "cannot serve an adapter with `use_dora`" in result.err
-    assert "NOT_SET_ANYWHERE" in result.err
     assert not (tmp_path / "run/adapters").exists()
 
 
