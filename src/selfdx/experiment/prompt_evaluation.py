@@ -15,6 +15,7 @@ from selfdx.core.text.window import visible_text
 from selfdx.data.read import read_pairs
 from selfdx.data.subset import limited
 from selfdx.evaluate.judges.judge import Scorer
+from selfdx.evaluate.judges.llm import LlmJudge
 from selfdx.evaluate.judging import judge_replies
 from selfdx.evaluate.outcomes import Outcome, outcomes_of
 from selfdx.evaluate.probes.layout import Layout
@@ -130,7 +131,10 @@ class _OpenEvaluator:
         return Evaluation(tried, rates)
 
     def ask_writer(self, request: str, attempt: int) -> str:
-        asked = Request(self.writer, (Message(role="user", content=request),), WRITING, seed_from("rewrite", attempt))
+        # The writer is the judge's model if there is one, and is sent no temperature if that model is sent none.
+        settings = self.judge.judge if isinstance(self.judge.judge, LlmJudge) else self.config.sampling
+        sampling = WRITING.model_copy(update={"temperature": None}) if settings.temperature is None else WRITING
+        asked = Request(self.writer, (Message(role="user", content=request),), sampling, seed_from("rewrite", attempt))
         (reply,) = respond([KeyedRequest("rewrite", "rewrite", attempt, asked)], self.engines, self.replies, None)
         if reply.error:
             raise IncompleteError(f"The search's writer gave no reply ({reply.error}). Repeat the command to go on.")

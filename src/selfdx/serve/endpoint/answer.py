@@ -48,7 +48,7 @@ def read_stream(events: Iterable[str], request: Request, *, may_leave_early: boo
         # A gateway may send several replies in one stream. Ours is the one that starts first.
         if choices and our_choice is None:
             our_choice = choices[0].get("index") or 0
-        choice = next((each for each in choices if (each.get("index") or 0) == our_choice), {})
+        choice: dict[str, Any] = next((each for each in choices if (each.get("index") or 0) == our_choice), {})
         length_before = len(answer.content.text)
         answer.add(payload, choice)
 
