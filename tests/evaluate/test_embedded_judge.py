@@ -1,8 +1,8 @@
-import pytest
-
 """Replies made to order, through `selfdx score` and the real embedded judge."""
 
 import json
+
+import pytest
 
 from faulty import skip_the_page
 from rows import read_jsonl, save_jsonl
