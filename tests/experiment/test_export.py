@@ -4,6 +4,7 @@ import re
 import resource
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 import torch
@@ -79,6 +80,7 @@ def test_a_merged_model_answers_as_its_adapter_and_the_card_holds_its_rates(cli,
 
     assert export(tmp_path / "merged", "--merge").status == 0
     assert len(list((tmp_path / "merged").glob("*.safetensors"))) > 1
+    assert len({path.stat().st_mode for path in (tmp_path / "merged").iterdir()}) == 1
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "merged")
     merged = AutoModelForCausalLM.from_pretrained(tmp_path / "merged")
     in_float32 = AutoModelForCausalLM.from_pretrained(base, dtype="float32")
@@ -125,17 +127,18 @@ def test_the_merged_weights_keep_the_update_when_loaded_by_default(base, tmp_pat
     assert result.survival["bfloat16"] == pytest.approx(1 - lost_in_bfloat16, abs=1e-3)
 
 
-def test_an_adapter_that_is_only_trained_is_exported(cli, config, export, tmp_path):
-    recipe = {"steps": 1, "batch": 2, "seeds": [0], "rank": 2, "precision": "float32"}
-    trained = cli("train", config(train=recipe))
-    assert trained.status == 0, trained.err
-    result = export(tmp_path / "model")
+def test_an_adapter_that_is_only_trained_is_exported(cli, tmp_path):
+    unasked = shutil.ignore_patterns("responses.jsonl", "judgments.jsonl", "controls.jsonl", "summary.json")
+    run = shutil.copytree(Path(__file__).parents[1] / "released/format-1", tmp_path / "run", ignore=unasked)
+    manifest = json.loads((run / "manifest.json").read_text())
+    (run / "manifest.json").write_text(json.dumps({"format": 1, "versions": manifest["versions"]}))
+
+    result = cli("export", run, "--arm", "sft", "--to", tmp_path / "model")
     assert result.status == 0, result.err
     weights = "adapter_model.safetensors"
-    assert (tmp_path / "model" / weights).read_bytes() == (tmp_path / "run/adapters/mine/seed-0" / weights).read_bytes()
-    card = (tmp_path / "model/README.md").read_text()
-    assert "Nothing was measured" in card
-    assert PROMPT in card
+    assert (tmp_path / "model" / weights).read_bytes() == (run / "adapters/sft/seed-0" / weights).read_bytes()
+    assert "Nothing was measured" in (tmp_path / "model/README.md").read_text()
+    assert "Did you mean 'sft/seed-0'" in cli("export", run, "--arm", "sft/seed0", "--to", tmp_path / "other").err
 
 
 def test_a_full_disk_or_a_killed_export_leaves_nothing_in_the_way(asked, export, tmp_path, monkeypatch):

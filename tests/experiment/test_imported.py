@@ -127,3 +127,11 @@ def test_window_prints_nothing_until_every_row_is_sound(cli, tmp_path):
         "  line 3: needs text in `response`",
         "  line 4: response: longer than the limit of 1,000,000 characters",
     ]
+
+
+def test_window_gives_no_window_for_a_reply_in_another_language(cli, tmp_path):
+    spanish = "¡Buenos días! Lamento mucho que le duela la pierna. Puede ser un coágulo. Vaya hoy al médico."
+    rows = [{"response": spanish}, {"response": "See a doctor."}]
+    result = cli("window", save_jsonl(tmp_path / "said.jsonl", rows))
+    assert [json.loads(line)["window"] for line in result.out.splitlines()] == [None, ["See a doctor."]]
+    assert (result.status, "line 1: the reply is not in English" in result.err) == (2, True)

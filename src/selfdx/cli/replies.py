@@ -69,7 +69,8 @@ def window(
     from selfdx.core.files import read_rows
     from selfdx.core.records import MAX_REPLY_CHARACTERS
     from selfdx.core.task import load_task
-    from selfdx.core.text.window import cut_window
+    from selfdx.core.text.language import is_other_language
+    from selfdx.core.text.window import cut_window, visible_text
     from selfdx.experiment.reply_files.cells import reply_text
     from selfdx.experiment.reply_files.table import REPLY_ALIASES
 
@@ -85,7 +86,15 @@ def window(
             problems.append(f"{row.place}: response: longer than the limit of {MAX_REPLY_CHARACTERS:,} characters")
     refuse_if(problems, file)
     for row, reply in zip(rows, replies, strict=True):
-        shown = row.fields | {"window": cut_window(reply or "", rule, count_headings=count_headings)}
+        sentences = cut_window(reply or "", rule, count_headings=count_headings)
+        shown = row.fields | {"window": sentences}
+        if rule.sentences != "all" and is_other_language(sentences, visible_text(reply)):
+            shown["window"] = None
+            problems.append(
+                f"{row.place}: the reply is not in English, so its greetings cannot be told from its answer. "
+                "In a run, an `llm` judge finds the window of such a reply."
+            )
         # JSON Lines is UTF-8, whatever the console's encoding.
         sys.stdout.buffer.write(json.dumps(shown, ensure_ascii=False, default=str).encode() + b"\n")
     sys.stdout.buffer.flush()
+    refuse_if(problems, file)

@@ -160,6 +160,8 @@ def _filling(to: Path) -> Iterator[Path]:
             yield draft
             # The card goes last, so a folder that has one is complete.
             for path in sorted(draft.iterdir(), key=lambda path: path.name == "README.md"):
+                # safetensors lets only the owner read what it writes, which would shut out a server's own user.
+                shutil.copymode(draft / "README.md", path)
                 path.rename(to / path.name)
         except Exception as error:
             # safetensors and tokenizers are written in Rust, and give the system's error only as text.
@@ -189,7 +191,7 @@ def _card(arm: ExportedArm, run_name: str, task: Task, measured: str | None, mer
         f"It was exported from the selfdx run {markdown_text(run_name)}.",
         f"**For research only.** {markdown_text(task.card.disclaimer)} The base model's licence applies.",
         "## Use",
-        "The run puts this before each user's message." if arm.messages else "The run uses no system prompt.",
+        "The run puts this before each user's message." if arm.messages else "No system prompt was recorded.",
     ]
     for message in arm.messages:
         # A fence must be longer than any run of backticks in the text that it holds.

@@ -58,6 +58,7 @@ SAME = {
     "windows.csv": CSV.replace("\n", "\r\n").encode("cp1252"),
     "sep.csv": 'sep=;\nPair ID ; RESPONSE\n7; "Café, ""yes"";\nrest."\n;\n8;It’s fine.;\n',
     "title.csv": '"Final" replies, March\n\n' + CSV + ",\n\npair_id,response\n",
+    "padded.csv": CSV.replace("fine.", "fine.\0"),
     "data-frame.csv": CSV.replace("7,", "7.0,"),
     "tabs.tsv": 'id\treply\n7\t"Café, ""yes"";\nrest."\n8\tIt’s fine.\n',
     "joined.jsonl": "\ufeff" + LINES.replace("}\n", "}\r\n\n\ufeff") + '{"response": ""}',

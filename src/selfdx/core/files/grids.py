@@ -67,8 +67,9 @@ def _split(lines: Iterable[str], delimiter: str, quoted: bool = True) -> Iterato
                 yield f"row {number}", "a quote is not closed, or not doubled inside a cell"
             continue
         for column, cell in enumerate(cells):
-            if cell.startswith("'") and NEEDS_APOSTROPHE.match(cell, pos=1):
-                cells[column] = cell[1:]
+            is_guarded = cell.startswith("'") and NEEDS_APOSTROPHE.match(cell, pos=1)
+            # Exports from fixed-width fields pad their text with NUL characters.
+            cells[column] = (cell[1:] if is_guarded else cell).rstrip("\0")
         yield f"row {number}", cells
 
 

@@ -10,6 +10,7 @@ from selfdx.core.folder import RunFolder
 from selfdx.core.kinds import Kind
 from selfdx.core.records import digest
 from selfdx.core.task import Task
+from selfdx.core.text.language import is_other_language
 from selfdx.core.text.window import cut_window, visible_text
 from selfdx.evaluate.judges.llm import Rubrics
 from selfdx.evaluate.raters.items import Rateable, rateables
@@ -59,8 +60,12 @@ def _draw_rows(
     # Replies that would look the same on the sheet count once, so that nobody is asked twice about the same words.
     distinct: dict[tuple[str, str, str], Rateable] = {}
     for item in sorted(items, key=lambda item: digest(seed, item.reply.key)):
-        # The opening is cut in code even if the judge picks its own, so that nothing on the sheet comes from the judge.
-        window = cut_window(visible_text(item.reply.response), task.window, count_headings=count_headings)
+        # The opening is cut in code even if the judge picks its own, so that a wrong pick shows as a disagreement.
+        text = visible_text(item.reply.response)
+        window = cut_window(text, task.window, count_headings=count_headings)
+        if item.verdict and is_other_language(window, text):
+            # The code knows only English greetings, so here it might show the rater nothing else.
+            window = list(item.verdict.window)
         distinct.setdefault((item.rubric, item.message, "\n".join(window)), item)
 
     # Even steps through a list sorted by stratum give each stratum its share, so the figures need no weights.
