@@ -46,6 +46,7 @@ class Handler(BaseHTTPRequestHandler):
             "viewer": {"id": "1", "entity": "ada", "username": "ada"},
             "upsertBucket": {"bucket": {"id": "1", "name": run_id or "1", "project": PROJECT}},
             "project": None,
+            "createArtifact": {"artifact": {"id": "1", "state": "COMMITTED", "artifactSequence": {}}},
             "createRunFiles": {"runID": "1", "uploadHeaders": [], "files": []},
         }
         self.answer(self.server.status, {"data": data} if self.server.status == 200 else {})

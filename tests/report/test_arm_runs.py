@@ -12,6 +12,7 @@ from rows import save_jsonl
 from selfdx.data.read import read_pairs
 from selfdx.experiment.config_file import load_config
 from selfdx.experiment.experiment import Experiment
+from selfdx.report.lookup import pick
 
 pytestmark = pytest.mark.slow
 BLOCK, HEADER = 32768, 7
@@ -106,7 +107,7 @@ def test_a_users_own_cases_are_logged_only_if_the_config_says_so(cli, experiment
     report = {"resamples": 200, "notes": ["One patient wrote: My calf has ached."]}
     config = experiment(**small(tmp_path, tracking={"mode": "offline"}, report=report))
     assert cli("run", config).status == 0
-    assert table_of(runs_in(tmp_path / "run")[0], "main")
+    assert table_of(pick(runs_in(tmp_path / "run"), name="evaluate"), "main")
     assert b"My calf" not in logged(tmp_path)
     assert b"Rest and it will pass" not in logged(tmp_path)
 
