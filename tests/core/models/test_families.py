@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
 from families import FAMILIES, Family, save_family, turns
-from resolved import trainings_of
+from resolved import train_here, trainings_of
 from selfdx.core.errors import InputError
 from selfdx.core.models.layers import adapted_layers
 from selfdx.core.models.loading import load_causal_model
@@ -17,7 +17,8 @@ from selfdx.serve.embedded.model import LoadedModel
 from selfdx.serve.engine import Request
 from selfdx.serve.settings import Sampling
 from selfdx.train.rows import IGNORED, token_rows
-from selfdx.train.worker import train_here
+
+pytestmark = pytest.mark.slow
 
 QUESTIONS = ("Is it a cold?", "My wrist has been stiff since I painted the fence on Sunday. Only a strain, I hope?")
 RECIPE = "{seeds: [0], per_cell: 2, validation_pairs: 1, target_sentences: 1, rank: 2, steps: 2, batch: 2}"
@@ -51,7 +52,7 @@ def by_transformers(model, folder, messages):
 def test_a_family_is_planned_trained_and_served_as_transformers_serves_it(name, model_of, cli, tmp_path):
     folder = model_of(name)
     config = config_for(folder, tmp_path)
-    train_here(trainings_of(config), Experiment(config).tracker)
+    train_here(config)
     plan = cli("plan", config.folder)
     assert (plan.status, "It fits" in plan.out) == (0, True), plan.err
 
