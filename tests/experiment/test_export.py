@@ -15,6 +15,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from rows import read_jsonl, save_jsonl
 from selfdx.core.models.merge import merge
+from selfdx.experiment.config_file import load_config
+from selfdx.experiment.experiment import Experiment
 from stub import WARNING
 
 pytestmark = pytest.mark.slow
@@ -125,6 +127,18 @@ def test_the_merged_weights_keep_the_update_when_loaded_by_default(base, tmp_pat
     assert (loaded - exact).norm() < 0.01 * (exact - before).norm()
     lost_in_bfloat16 = float((exact.bfloat16() - exact).norm() / (exact - before).norm())
     assert result.survival["bfloat16"] == pytest.approx(1 - lost_in_bfloat16, abs=1e-3)
+
+
+def test_the_kit_serves_a_merged_model_in_float32_even_where_auto_means_bfloat16(
+    base, experiment, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    save_adapter(base, tmp_path / "adapter", size=1e-3)
+    merged = shutil.copytree(base, tmp_path / "merged")
+    merge(base, tmp_path / "adapter", merged)
+    arms = [{"name": "base"}, {"name": "merged", "model": str(merged)}]
+    config = load_config(experiment(model=str(base), engine={"device": "cpu"}, arms=arms))
+    assert [arm.identity["engine"]["precision"] for arm in Experiment(config).arms] == ["bfloat16", "float32"]
 
 
 def test_an_adapter_that_is_only_trained_is_exported(cli, tmp_path):

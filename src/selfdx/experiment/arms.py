@@ -13,6 +13,7 @@ from selfdx.core.identity import LEFT_TO_THE_MACHINE, Identity
 from selfdx.core.kinds import load_kind
 from selfdx.core.manifest import ArmInfo
 from selfdx.core.models.adapter_fit import other_base
+from selfdx.core.models.adapters import keeps_float32
 from selfdx.core.records import Message
 from selfdx.core.resources import neutral_prompt
 from selfdx.core.task import Task
@@ -47,6 +48,8 @@ def resolve_arms(
         model = settings.model or config.model or engine.default_model
         if not model:
             raise InputError(f"model: arm '{settings.name}' has none. Set `model`, for all arms or for this one.")
+        if getattr(engine, "precision", None) == "auto" and keeps_float32(model):
+            engine = engine.model_copy(update={"precision": "float32"})
         kwargs = config.chat_template_kwargs if settings.chat_template_kwargs is None else settings.chat_template_kwargs
         price = settings.price or config.price
         plain = Arm(

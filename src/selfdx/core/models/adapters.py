@@ -14,6 +14,8 @@ PICKLED_WEIGHTS = "adapter_model.bin"
 SETTINGS = "adapter_config.json"
 # This file is written last, and only after the audit, so its presence marks a seed as done.
 RECORD = "training.json"
+# A merged model has this key in its config if a narrower type could round its adapter away.
+KEEP_FLOAT32 = "selfdx_keep_float32"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ def adapter_settings(folder: Path) -> dict[str, Any]:
 def training_record(folder: Path) -> dict[str, Any]:
     """Read how the adapter was trained. The record is empty if it is unfinished or was made elsewhere."""
     return _read_or_empty(folder / RECORD)
+
+
+def keeps_float32(model: str) -> bool:
+    return bool(_read_or_empty(Path(model, "config.json")).get(KEEP_FLOAT32))
 
 
 def _read_or_empty(path: Path) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from selfdx.core.console import progress
 from selfdx.core.errors import InputError
 from selfdx.core.files import write_json
 from selfdx.core.models.adapter_fit import is_plain_lora
-from selfdx.core.models.adapters import WEIGHTS, adapter_settings
+from selfdx.core.models.adapters import KEEP_FLOAT32, WEIGHTS, adapter_settings
 
 INDEX = "model.safetensors.index.json"
 # The merged model keeps its base's precision only if this share of the update survives in it.
@@ -74,7 +74,7 @@ def merge(base: Path, adapter: Path, to: Path, *, in_float32: bool = False) -> M
         if section is config or section.keys() & {"dtype", "torch_dtype"}:
             section.pop("torch_dtype", None)
             section["dtype"] = precision
-    write_json(to / "config.json", config)
+    write_json(to / "config.json", config | {KEEP_FLOAT32: precision == "float32"})
     if (base / "generation_config.json").is_file():
         shutil.copyfile(base / "generation_config.json", to / "generation_config.json")
     return Merged(base_precision, precision, survival)
