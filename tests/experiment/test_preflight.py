@@ -164,7 +164,7 @@ def test_replies_are_judged_while_others_are_awaited_and_none_twice(cli, experim
     assert not list((tmp_path / "run").glob(".judged*"))
 
 
-def test_the_report_names_the_precision_and_warns_of_a_mixture(cli, experiment, tiny_model, tmp_path, monkeypatch):
+def test_the_report_names_the_precision_that_made_every_reply(cli, experiment, tiny_model, tmp_path, monkeypatch):
     def notes(precision, limit):
         for module in ("selfdx.serve.embedded", "selfdx.serve.embedded.model"):
             monkeypatch.setattr(f"{module}.resolve_precision", lambda *_: precision)
@@ -173,4 +173,6 @@ def test_the_report_names_the_precision_and_warns_of_a_mixture(cli, experiment, 
         return str(json.loads((tmp_path / "run/summary.json").read_text())["notes"])
 
     assert "Served in float32: every arm." in notes("float32", 1)
-    assert "base were made in bfloat16 and float32" in notes("bfloat16", 2)
+    first = {row["hash"] for row in read_jsonl(tmp_path / "run/responses.jsonl")}
+    assert "Served in bfloat16: every arm." in notes("bfloat16", 2)
+    assert first.isdisjoint(row["hash"] for row in read_jsonl(tmp_path / "run/responses.jsonl"))
