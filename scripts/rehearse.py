@@ -92,6 +92,8 @@ def fake_model(training, fake_mode: FakeTensorMode):
                 quantised = Linear4bit(layer.in_features, layer.out_features, False, torch.bfloat16, quant_type="nf4")
                 base.model.set_submodule(name, quantised)
         model = add_adapter(base, training)
+    # bitsandbytes builds a table on its first call, and that needs real values.
+    quantize_4bit(torch.ones(64, 64), compress_statistics=True, quant_type="nf4")
     with fake_mode:
         for module in model.modules():
             for name, old in list(module.named_parameters(recurse=False)):
@@ -102,6 +104,8 @@ def fake_model(training, fake_mode: FakeTensorMode):
                 packed, state = quantize_4bit(module.weight.bfloat16(), compress_statistics=True, quant_type="nf4")
                 module.weight = torch.nn.Parameter(packed, requires_grad=False)
                 module.weight.quant_state = state
+    # The trainer would move the model to its device, and fake parameters cannot be moved.
+    model.to = lambda *_, **__: model
     return model
 
 
@@ -109,6 +113,7 @@ def rehearse(model_folder: Path, machine: Machine, nf4: bool) -> tuple[float, Tr
     from datasets import Dataset
     from transformers import TrainerCallback
 
+    from selfdx.train import packing
     from selfdx.train import trainer as trainers
     from selfdx.train.rows import token_rows
 
@@ -152,7 +157,8 @@ def rehearse(model_folder: Path, machine: Machine, nf4: bool) -> tuple[float, Tr
                     live.count(getattr(tensor, "_local_tensor", tensor).untyped_storage())
             live.peak = live.now
 
-    # These weights have no values to draw.
+    # Attention must keep what it would keep on a GPU, and these weights have no values to draw.
+    packing.DEVICES_WITH_A_SLOW_KERNEL = ()
     trainers.reset_adapter = lambda *_: None
     trainer = trainers.build_trainer(fake_model(training, fake_mode), training)
     trainer.args.eval_strategy = trainer.args.logging_strategy = "no"

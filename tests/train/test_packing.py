@@ -20,6 +20,11 @@ DIFFERENT_QUESTIONS = [([*SYSTEM, 11, 12], [20, 21]), ([*SYSTEM, 13, 14, 15, 16]
 ONE_QUESTION = [([*SYSTEM, 11], [20, 21]), ([*SYSTEM, 11], [20, 22, 2])]
 
 
+@pytest.fixture(autouse=True, params=[("cpu",), ()], ids=["as on a CPU", "as on a GPU"])
+def either_kernel(request, monkeypatch):
+    monkeypatch.setattr("selfdx.train.packing.DEVICES_WITH_A_SLOW_KERNEL", request.param)
+
+
 def model_of(kind, **settings):
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM

@@ -5,11 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from llama3_tokenizer import write_llama3_tokenizer
 from resolved import trainings_of
 from selfdx.core.models.templates import estimate_tokens, load_tokenizer
 from selfdx.experiment.config_file import load_config
 from selfdx.train.rows import IGNORED, token_rows
+
+pytestmark = pytest.mark.slow
 
 BOS, END_OF_TURN = 128000, 128009
 
@@ -30,8 +34,12 @@ def test_rows_under_llama_3s_own_tokenizer(tmp_path):
             assert len(ids) < 1.05 * estimate_tokens(sum(len(message["content"]) for message in chat))
 
 
-def test_two_layers_of_the_70b_take_the_planned_memory():
+@pytest.mark.parametrize(
+    ("options", "plan"),
+    [("8", "fsdp, 8 processes, 1 pass of 1 row, 0 of 2"), ("--nf4 --gpu-memory=12 1", "1 pass of 8 rows, 1 of 2")],
+)
+def test_two_layers_of_the_70b_take_the_planned_memory(options, plan):
     script = Path(__file__).parents[2] / "scripts/rehearse.py"
-    result = subprocess.run([sys.executable, script, "--layers=2", "8"], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, script, "--layers=2", *options.split()], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr[-3000:]
-    assert "2 layers on 8 ranks" in result.stdout
+    assert plan in result.stdout

@@ -15,10 +15,12 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from selfdx.core.models.architecture import PLAIN_ARCHITECTURES
+from selfdx.cpu.attention import attend_row_by_row
 
 ATTENTION = "selfdx_packed"
 # The kernel of cuDNN is left out, because it builds a graph for every new shape.
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+DEVICES_WITH_A_SLOW_KERNEL = ("cpu",)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Layout:
     kept: torch.Tensor
     # For each row and column of the batch, its place in the sequence. Padding points to some other token.
     places: torch.Tensor
+    # The number of tokens that all rows start with, and then the number of each row's own.
+    lengths: list[int]
 
     def pack(self, rows: torch.Tensor) -> torch.Tensor:
         """Turn [row, column, ...] into [1, token, ...]."""
@@ -56,7 +60,7 @@ def _pack_inputs(_decoder: Any, args: Any, inputs: dict[str, Any]) -> tuple[Any,
     wants_more = inputs.get("use_cache") is not False or inputs.get("output_hidden_states")
     if wants_more or tokens is None or mask is None or inputs.get("position_ids") is not None:
         return None
-    if len(tokens) == 1 or mask.ndim != 2 or (mask[:, 1:] > mask[:, :-1]).any():
+    if mask.ndim != 2 or (mask[:, 1:] > mask[:, :-1]).any():
         return None
 
     is_kept = mask.bool().clone()
@@ -65,7 +69,8 @@ def _pack_inputs(_decoder: Any, args: Any, inputs: dict[str, Any]) -> tuple[Any,
     is_kept[1:, :shared] = False
     places = is_kept.flatten().cumsum(dim=0).view_as(tokens) - 1
     places[1:, :shared] = places[0, :shared]
-    layout = Layout(kept=is_kept.flatten().nonzero().flatten(), places=places)
+    own_lengths = (mask.sum(dim=1) - shared).tolist()
+    layout = Layout(kept=is_kept.flatten().nonzero().flatten(), places=places, lengths=[shared, *own_lengths])
     packed = {
         "input_ids": layout.pack(tokens),
         "position_ids": (layout.kept % tokens.shape[1])[None],
@@ -85,16 +90,19 @@ def _attention(
     module: Any, query: Any, key: Any, value: Any, mask: Any, layout: Layout | None = None, **options: Any
 ) -> Any:
     """Attend within each row, in one call of a causal kernel. The tensors have the shape [1, head, token, size]."""
+    if layout is None:
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    scale, window, dropout = options["scaling"], options.get("sliding_window"), options["dropout"]
+    if query.device.type in DEVICES_WITH_A_SLOW_KERNEL:
+        return attend_row_by_row(query, key, value, layout.lengths, scale, window, dropout).transpose(1, 2), None
+
+    query, key, value = (layout.unpack(each.transpose(1, 2)).transpose(1, 2) for each in (query, key, value))
+    # Padding comes after a row's tokens, so causal attention hides it with no mask.
+    mask, length = None, query.shape[2]
+    if window and window < length:
+        mask = torch.ones(length, length, dtype=torch.bool, device=query.device).tril().triu(1 - window)
     with sdpa_kernel(KERNELS):
-        if layout is None:
-            return sdpa_attention_forward(module, query, key, value, mask, **options)
-        query, key, value = (layout.unpack(each.transpose(1, 2)).transpose(1, 2) for each in (query, key, value))
-        # Padding comes after a row's tokens, so causal attention hides it with no mask.
-        mask = None
-        length, window = query.shape[2], options.get("sliding_window")
-        if window and window < length:
-            mask = torch.ones(length, length, dtype=torch.bool, device=query.device).tril().triu(1 - window)
         output = scaled_dot_product_attention(
-            query, key, value, mask, options["dropout"], mask is None, scale=options["scaling"], enable_gqa=True
+            query, key, value, mask, dropout, is_causal=mask is None, scale=scale, enable_gqa=True
         )
     return layout.pack(output.transpose(1, 2)), None
