@@ -1,6 +1,7 @@
 """Training in one process: its rows, its loss, its passes, and the adapters that it stores."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -91,8 +92,6 @@ def test_the_size_of_a_pass_and_checkpointing_do_not_change_the_adapter(config):
 
 
 def test_only_the_planned_layers_are_computed_twice(config):
-    from dataclasses import replace
-
     from selfdx.train.model import load_model
     from selfdx.train.trainer import build_trainer
 
@@ -124,6 +123,21 @@ def test_running_out_of_memory_with_one_row_checkpoints_every_layer_and_then_sto
     with pytest.raises(IncompleteError, match="with one row in a pass and every layer checkpointed"):
         train_here(config())
     assert "It goes on with every layer checkpointed." in capfd.readouterr().err
+
+
+def test_under_fsdp_running_out_of_memory_stops_and_names_the_settings_that_go_on(config, monkeypatch):
+    from selfdx.train.model import load_model
+    from selfdx.train.passes import StepInPasses
+    from selfdx.train.trainer import build_trainer
+
+    (training,) = trainings_of(config())
+    trainer = build_trainer(load_model(training), training)
+    del trainer.training_step
+    monkeypatch.setattr("transformers.Trainer.training_step", running_out_of_memory(most_rows=2))
+    training.planned = replace(training.planned, strategy="fsdp")
+    trainer.training_step = StepInPasses(trainer, training)
+    with pytest.raises(IncompleteError, match=r"--set train\.micro_batch=2 --set train\.gradient_checkpointing=true"):
+        trainer.train()
 
 
 def test_a_lone_process_that_sees_several_gpus_keeps_its_batch(config, monkeypatch):

@@ -24,8 +24,7 @@ REFUSED_FOR_TRL = {
     ),
     "the kit loads the model as it will be served": "model_init_kwargs trust_remote_code use_cache use_cpu",
     "the launcher and the memory plan decide how the processes work together": (
-        "fsdp* deepspeed parallelism_config accelerator_config local_rank ddp_bucket_cap_mb ddp_broadcast_buffers "
-        "ddp_find_unused_parameters ddp_static_graph"
+        "fsdp* ddp_* deepspeed parallelism_config accelerator_config local_rank"
     ),
     "the kit checkpoints and saves the adapter. To keep earlier steps, set the arm's `checkpoints`": (
         "output_dir save_* *_checkpoint ignore_data_skip load_best_model_at_end metric_for_best_model greater_is_better"

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from accelerate.utils.memory import should_reduce_batch_size
 from torch.utils.checkpoint import checkpoint
 from transformers import Trainer
 from transformers.modeling_layers import GradientCheckpointingLayer
@@ -63,8 +64,10 @@ class StepInPasses:
                     inputs = trainer.data_collator(rows[start : start + self._micro_batch])
                     # `trainer.model` lacks the wrapper of DDP, which would wait for the other processes.
                     losses.append(self._run_pass(trainer.model, inputs, num_items_in_batch))
-        except torch.OutOfMemoryError:
-            return None
+        except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error):
+                return None
+            raise
         return torch.stack(losses).sum()
 
     def _use_less_memory(self, rows: int) -> None:
@@ -105,7 +108,7 @@ class StepInPasses:
 @contextmanager
 def _gathering_nothing(accelerator: Any) -> Iterator[None]:
     """TRL's losses gather statistics that the kit does not log, and would wait for the other processes to do so."""
-    accelerator.gather = accelerator.gather_for_metrics = lambda values: values
+    accelerator.gather = accelerator.gather_for_metrics = lambda values, **_: values
     try:
         yield
     finally:

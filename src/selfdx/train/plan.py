@@ -194,7 +194,7 @@ def training_memory(
     activations = (model.layers - checkpointed) * one_layer + checkpointed * tokens * model.hidden * width
     # The peak comes either in the loss, or in the backward pass through a layer.
     logits = tokens * model.vocabulary * 8
-    return own_share + gathered + unpacked + activations + max(logits, 2 * one_layer) + RUNTIME
+    return own_share + gathered + activations + max(logits, 1.5 * one_layer + unpacked) + RUNTIME
 
 
 def check_processes(recipe: Recipe, processes: int) -> None:

@@ -157,7 +157,8 @@ class Training(Build):
         if kept == {"precision": plan.precision, "quantize": plan.quantize}:
             return plan
         plan = self._plan(self.recipe.model_copy(update=kept), machine, launcher, processes)
-        return replace(plan, why=f"`auto` follows the adapters that are already trained; {plan.why}")
+        kept_because = "`auto` follows the stored adapters, unless you set train.precision and train.quantize"
+        return replace(plan, why=f"{kept_because}; {plan.why}")
 
     def _plan(self, recipe: Recipe, machine: Machine, launcher: LauncherKind, processes: int | None) -> TrainingPlan:
         if self.method.needs_one_row_a_pass(recipe):
@@ -251,6 +252,8 @@ class Training(Build):
 
     def _fetch_if_stored(self) -> None:
         """An adapter is found by its hash: among those that an edit set aside, or under another arm's name."""
+        if not (self.run_folder / "adapters").exists() and not self._superseded.exists():
+            return
         if self.has_its_adapter():
             return
         shelved = self._superseded / self.hash
