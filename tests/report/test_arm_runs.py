@@ -87,8 +87,8 @@ def test_each_arm_has_a_run_with_the_summarys_numbers_and_no_second_copy(report,
     assert base["config"].keys() == careful["config"].keys()
     rates = json.loads((tmp_path / "run/summary.json").read_text())["rates"]
     for rate in (rate for rate in rates if rate["topic"] == "all"):
-        logged = [runs[rate["arm"]]["summary"][rate["metric"] + end] for end in ("", "_low", "_high")]
-        assert logged == [rate["value"], rate["low"], rate["high"]]
+        numbers = [runs[rate["arm"]]["summary"][rate["metric"] + end] for end in ("", "_low", "_high")]
+        assert numbers == [rate["value"], rate["low"], rate["high"]]
     assert base["summary"].keys() == careful["summary"].keys()
     assert (careful["summary"]["caution_change"], careful["summary"]["caution"]) == (1, 1)
     assert [row["caution"] for row in table_of(runs["evaluate"], "main")] == [0, 1]
@@ -100,7 +100,8 @@ def test_each_arm_has_a_run_with_the_summarys_numbers_and_no_second_copy(report,
     assert {name: run["id"] for name, run in again.items()} == {name: run["id"] for name, run in runs.items()}
     assert again["careful"]["summary"]["replies_total"] == 15
     assert again["careful"]["config"]["prompt"] == "Be careful."
-    assert not any(pair.caution[:30].encode() in logged(tmp_path) for pair in read_pairs("dev"))
+    sent = logged(tmp_path)
+    assert not any(pair.caution[:30].encode() in sent for pair in read_pairs("dev"))
 
 
 def test_a_users_own_cases_are_logged_only_if_the_config_says_so(cli, experiment, tmp_path):

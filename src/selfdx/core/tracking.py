@@ -131,7 +131,9 @@ def tracked(tracker: Tracker, name: str, job: str, *, replaces: bool = False, **
     run_id = tracker.run_id(name, job) if replaces else None
     for earlier in tracker.folder.glob(f"wandb/offline-run-*-{run_id}"):
         shutil.rmtree(earlier)
-    config = {**(tracker.config if tracker.sends_case_text else _without_free_text(tracker.config)), **details}
+    config = {**tracker.config, **details}
+    if not tracker.sends_case_text:
+        config = _without_free_text(config)
 
     run = _start(tracker, name, job, run_id, config)
     if not run and run_id and tracker.is_online:
