@@ -1,4 +1,7 @@
-"""Answers that the release before format 2 stored. Its scripted server is gone, and the files are never edited."""
+"""Answers that the release before format 2 stored, from a scripted server that is gone.
+
+There is no spending.jsonl, as there would be none from a server that counts no tokens.
+"""
 
 import json
 import shutil

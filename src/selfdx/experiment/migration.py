@@ -21,9 +21,10 @@ from selfdx.core.kinds import Kind
 from selfdx.core.manifest import FORMAT, Manifest
 from selfdx.core.models.adapters import RECORD, training_record
 from selfdx.core.models.hub import folder_digest
-from selfdx.core.records import digest, pairs_digest
+from selfdx.core.records import Response, digest, pairs_digest
 from selfdx.core.resources import bundled, find, find_all, is_pattern
 from selfdx.core.secrets import VARIABLE, hide_literals, variable_for
+from selfdx.core.store import scan
 from selfdx.core.task import default_task
 from selfdx.core.user_code import code_digest, split_reference
 from selfdx.core.yaml_files import parse_yaml
@@ -125,8 +126,10 @@ def current_manifest(folder: RunFolder, config: Config | None = None) -> Manifes
 def _is_format_1(folder: RunFolder) -> bool:
     if folder.manifest_file.exists():
         return folder.manifest().format == 1
-    # A study wrote no manifest.
-    return (folder.path / LEDGER).exists()
+    # A study or `data write` stored replies, but wrote no manifest. The embedded annotator of chats still writes none.
+    stores = ["roles/responses", "audit/responses", "chats/answers", "writing/answers", "writing/minimal/answers"]
+    rows = (row for name in stores for row in scan(folder.path / f"{name}.jsonl", Response))
+    return (folder.path / LEDGER).exists() or any(row.arm != "embedded" for row in rows)
 
 
 def _recorded_digests(config: Config, manifest: Manifest) -> dict[str, set[str]]:
