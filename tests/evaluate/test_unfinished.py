@@ -1,6 +1,6 @@
 import pytest
 
-from faulty import asked, at_first, replies, skip_the_page, small, summary, verdicts
+from faulty import asked, at_first, skip_the_page, small, summary, verdicts
 from selfdx.core.records import CUT_OFF_EARLY, Response
 from selfdx.core.text.window import cut_window
 from selfdx.evaluate.unfinished import BROKE_OFF, FILTERED, ONLY_REASONING, why_unfinished

@@ -61,6 +61,7 @@ def test_an_unreachable_server_is_found_before_any_work(cli, config, server, clo
     assert f"cannot reach {closed_url}" in result.err
 
 
+@pytest.mark.slow
 def test_each_stage_asks_only_for_its_own_keys(cli, config, server, monkeypatch):
     monkeypatch.delenv("JUDGE_KEY")
     assert (cli("generate", config).status, server.keys) == (0, {BOT_KEY})
