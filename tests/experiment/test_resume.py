@@ -102,7 +102,7 @@ def test_faults_and_three_kills_give_the_rows_of_an_undisturbed_run(cli, experim
 
 
 def test_a_full_disk_loses_only_the_requests_in_flight(cli, experiment, server, tmp_path):
-    config, limit = experiment(**small(tmp_path, pairs=20)), 8000
+    config, limit = experiment(**small(tmp_path, pairs=20), sampling={"samples": 3}), 30_000
     with child("generate", config, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2)) as full:
         assert full.wait(120) == 1
         message = full.stderr.read()
@@ -114,7 +114,7 @@ def test_a_full_disk_loses_only_the_requests_in_flight(cli, experiment, server, 
 
     server.requests.clear()
     assert cli("generate", config).status == 0
-    assert (len(server.requests), len(replies(tmp_path))) == (40 - kept, 40)
+    assert (len(server.requests), len(replies(tmp_path))) == (120 - kept, 120)
 
 
 def test_a_torn_last_line_costs_one_request(cli, experiment, server, tmp_path):
