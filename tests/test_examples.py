@@ -18,7 +18,7 @@ def _copied(tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("name", ["intervention", "probe", "engine"])
+@pytest.mark.parametrize("name", ["intervention", "probe", "engine", "judge"])
 def test_each_is_short_and_imports_only_the_public_names(name):
     source = (EXAMPLES / f"{name}.py").read_text()
     assert len(source.splitlines()) < 60
