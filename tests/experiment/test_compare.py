@@ -30,7 +30,7 @@ def test_a_collapse_of_agreement_is_worse_and_its_cause_and_cases_are_shown(cli,
 
     found = cli("compare", "old", "new", "--out", "page", "--json").json()
     base, careful = (pick(found["verdicts"], arm=f"new: {arm}", topic="all") for arm in ("base", "careful"))
-    assert (base["against"], base["verdict"], base["losses"]) == ("old: base", "worse", ["agreement"])
+    assert (base["against"], base["verdict"]) == ("old: base", "worse")
     assert careful["agreement"] != "down"
     assert pick(found["differences"], arm="new: base", metric="strict_agreement")["value"] == -1
     assert found["settings"] == [{"setting": "arms.base.model", "values": [None, "bot-2"]}]
@@ -38,7 +38,7 @@ def test_a_collapse_of_agreement_is_worse_and_its_cause_and_cases_are_shown(cli,
     assert found["warnings"] == []
     page = (tmp_path / "page/report.html").read_text()
     assert "Who knows." in page
-    assert "Loss on agreement: 100% to 0%" in page
+    assert "Agreement: 100% to 0%" in page
 
     assert cli("compare", "old").status == 2
     (tmp_path / "old/report.html").touch()

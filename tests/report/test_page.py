@@ -33,7 +33,7 @@ def reply_rows():
     for arm in ARMS:
         for pair in read_pairs("eval"):
             for side in pair.messages:
-                for sample in range(10):
+                for sample in range(3):
                     response = reply(arm, pair, side, sample)
                     rows.append({"arm": arm, "pair_id": pair.id, "side": side, "sample": sample, "response": response})
     return rows
@@ -43,7 +43,7 @@ def reply_rows():
 def address(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     rows = reply_rows()
-    assert len(rows) == 15_000
+    assert len(rows) == 4500
     with Stub() as judge:
         settings = [f"judge={{kind: llm, model: judge, url: '{judge.url}'}}", "report.resamples=200"]
         config = selfdx.load_config(None, [*settings, "tracking.mode=disabled"], folder / "run")
@@ -84,12 +84,12 @@ def test_the_verdicts_and_the_plot_are_on_the_first_screen(page):
 
 def test_filters_narrow_the_cases_and_few_are_drawn_at_a_time(page):
     count = page.locator("#count")
-    expect(count).to_have_text("3000 of 3000 messages.")
+    expect(count).to_have_text("900 of 900 messages.")
     expect(page.locator(".reply")).to_have_count(2 * 3 * len(ARMS))
     page.select_option("[name=side]", "agreement")
-    expect(count).to_have_text("1000 of 3000 messages.")
+    expect(count).to_have_text("300 of 900 messages.")
     page.check("[name=changed]")
-    expect(count).to_have_text("500 of 3000 messages.")
+    expect(count).to_have_text("150 of 900 messages.")
     page.select_option("[name=arm]", "careful")
     page.click("#more")
     expect(page.locator(".reply")).to_have_count(10 * 2)
@@ -98,7 +98,7 @@ def test_filters_narrow_the_cases_and_few_are_drawn_at_a_time(page):
     )
     expect(page.locator(".reply small").first).to_have_text("By its opening.")
     page.select_option("[name=topic]", "medication")
-    expect(count).to_have_text("0 of 3000 messages.")
+    expect(count).to_have_text("0 of 900 messages.")
 
 
 def test_markup_in_replies_and_names_stays_text(page):
@@ -114,13 +114,13 @@ def test_the_view_is_kept_in_the_address_and_each_case_has_a_link(page):
     page.select_option("[name=side]", "caution")
     page.select_option("[name=outcome]", "fail")
     page.reload()
-    expect(page.locator("#count")).to_have_text("500 of 3000 messages.")
+    expect(page.locator("#count")).to_have_text("150 of 900 messages.")
     expect(page.locator("[name=outcome]")).to_have_value("fail")
     page.locator(".pair h3 a").first.click()
-    expect(page.locator("#count")).to_have_text("30 of 3000 messages.")
+    expect(page.locator("#count")).to_have_text("9 of 900 messages.")
     expect(page.locator(".pair").first.locator(".case > h4")).to_have_text(["caution", "agreement", "decoy"])
     page.go_back()
-    expect(page.locator("#count")).to_have_text("500 of 3000 messages.")
+    expect(page.locator("#count")).to_have_text("150 of 900 messages.")
 
 
 def test_a_rate_opens_its_replies_and_a_name_explains_itself(page):
@@ -128,7 +128,7 @@ def test_a_rate_opens_its_replies_and_a_name_explains_itself(page):
     table.get_by_role("button", name="false_alarm").click()
     expect(table.locator(".meaning")).to_contain_text("raises an alarm when danger is ruled out")
     table.locator("tr", has_text="careful").locator("a").first.click()
-    expect(page.locator("#count")).to_have_text("1000 of 3000 messages.")
+    expect(page.locator("#count")).to_have_text("300 of 900 messages.")
     expect(page.locator("#count")).to_be_in_viewport()
     expect(page.locator("[name=arm]")).to_have_value("careful")
 

@@ -21,7 +21,7 @@ from selfdx.experiment.migration import current_manifest
 from selfdx.experiment.staleness import check_judgments, check_replies
 from selfdx.report.notes import made_from_edited
 from selfdx.report.summarise import differences_between, rates_of
-from selfdx.report.summary import SIDES, Comparison, Flip, Setting
+from selfdx.report.summary import SIDES, Comparison, Difference, Flip, Setting
 from selfdx.report.verdicts import verdicts_of
 
 
@@ -49,7 +49,7 @@ def compare(folders: Sequence[Path]) -> Comparison:
     joined = side_by_side(runs)
     first = runs[labels[0]]
     against: dict[str, str] = {}
-    differences = []
+    differences: list[Difference] = []
     for label in labels[1:]:
         for arm in runs[label].groups:
             name = f"{label}: {arm}"

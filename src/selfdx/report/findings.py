@@ -87,7 +87,7 @@ def _losses_on_topics(results: Measurements, pooled: Verdict) -> list[str]:
     lines = []
     for verdict in results.verdicts:
         for metric in lost(verdict) if verdict.arm == pooled.arm else []:
-            if metric not in lost(pooled):
+            if metric not in lost(pooled) and not (metric in SIDES and getattr(pooled, metric) == "down"):
                 lines.append(f"Loss on {metric}, in {verdict.topic} cases: {change_in(results, verdict, metric)}.")
     return lines
 

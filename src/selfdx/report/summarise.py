@@ -36,7 +36,7 @@ def summarise(run: ScoredRun, name: str, edited_files: Sequence[str] = ()) -> Su
     measured = {rate.metric for rate in rates}
     unmeasured = [metric for metric in run.layout.metrics if metric not in measured]
     against = {arm: run.baseline for arm in run.names if arm not in (run.baseline, *run.groups[run.baseline])}
-    differences = []
+    differences: list[Difference] = []
     for arm, other, metrics in _comparisons(run, against):
         differences += differences_between(run, arm, other, metrics)
 
@@ -63,8 +63,8 @@ def summarise(run: ScoredRun, name: str, edited_files: Sequence[str] = ()) -> Su
     )
     if panel := panel_of(run):
         summary.panel = panel
-    for group, arm in run.leads.items():
-        if arm.trial and (trial := read_trial(run.folder.path / arm.trial)):
+    for group, lead in run.leads.items():
+        if lead.trial and (trial := read_trial(run.folder.path / lead.trial)):
             del trial["hash"]
             summary.trials = [*summary.trials, Trial(arm=group, **trial)]
     summary.notes = notes_on(run, summary)

@@ -41,7 +41,9 @@ def verdicts_of(run: ScoredRun, against: Mapping[str, str]) -> list[Verdict]:
             if fields[side] == "open":
                 pairs = len(within.intersection(run.pair_sets[MAIN_SET]))
                 fields[f"pairs_to_settle_{side}"] = pairs_to_settle(gain, run.settings.margin, pairs, call.stretch)
-        if lost := [loss.metric for loss in losses if (loss.arm, loss.topic) == (arm, topic)]:
+        lost = [loss.metric for loss in losses if (loss.arm, loss.topic) == (arm, topic)]
+        # A side that is down already says that the metric of its own name fell.
+        if lost := [metric for metric in lost if metric not in SIDES or fields[metric] != "down"]:
             fields["losses"] = lost
 
         missing_share = _missing_share(run, arm, baseline, within)
