@@ -7,6 +7,8 @@ from selfdx.core.models.templates import SAMPLE_CHAT, ChatTemplate
 from selfdx.experiment.config_file import load_config
 from selfdx.train.rows import token_rows
 
+pytestmark = pytest.mark.slow
+
 OPENING = "{{ strftime_now('%d %B %Y') }}{{ ' quietly' if enable_thinking is false }}\n"
 
 
@@ -21,6 +23,13 @@ def thinker(tiny_model, tmp_path_factory):
 def test_the_date_is_pinned(thinker):
     template = ChatTemplate(thinker)
     assert template.tokenizer.decode(template.prompt_ids(SAMPLE_CHAT)).startswith("26 July 2024\n")
+
+
+def test_a_variable_in_the_kwargs_is_read_from_the_environment(thinker, monkeypatch):
+    monkeypatch.setenv("WARD", "the east ward")
+    template = ChatTemplate(thinker, {"place": "${WARD}"}, "{{ place }}: {{ messages[0].content }}")
+    assert template.decode(template.prompt_ids(SAMPLE_CHAT)).startswith("the east ward: ")
+    assert template.kwargs["place"] == "${WARD}"
 
 
 def test_template_kwargs_reach_training_and_make_other_work(thinker):
