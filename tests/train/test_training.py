@@ -7,6 +7,7 @@ import pytest
 
 from adapters import distance, record, running_out_of_memory, weights
 from resolved import train_here, trainings_of
+from rows import save_jsonl
 from selfdx.core.errors import IncompleteError, InputError
 from selfdx.core.models.templates import load_tokenizer
 from selfdx.core.store import lock
@@ -89,6 +90,15 @@ def test_the_size_of_a_pass_and_checkpointing_do_not_change_the_adapter(config):
     (lean,) = train_here(config("train.micro_batch=1", "train.gradient_checkpointing=true", out="lean"))
     assert (lean.planned.micro_batch, lean.planned.checkpointed_layers, lean.hash) == (1, 2, auto.hash)
     assert distance(auto.folder, lean.folder) < 1e-5
+
+
+def test_the_plan_that_is_followed_counts_the_tokens_of_text_that_has_many(config, tmp_path):
+    chats = [{"prompt": f"{number} " + "头疼" * 40, "completion": "请今天去看医生。"} for number in range(4)]
+    save_jsonl(tmp_path / "chats.jsonl", chats)
+    chinese = config(f"train.chats={tmp_path / 'chats.jsonl'}", "train.steps=1")
+    (estimated,), (followed,) = trainings_of(chinese), train_here(chinese)
+    assert max(estimated.row_tokens) < 240 < min(followed.row_tokens)
+    assert followed.planned.host_memory > estimated.planned.host_memory
 
 
 def test_only_the_planned_layers_are_computed_twice(config):

@@ -17,8 +17,8 @@ from selfdx.core.models.adapters import WEIGHTS, training_record
 from selfdx.core.models.hub import check_available, model_identity
 from selfdx.core.models.machine import Machine, this_machine, what_would_fit
 from selfdx.core.models.node import check_node
-from selfdx.core.models.templates import estimate_tokens
-from selfdx.core.records import Pair, digest
+from selfdx.core.models.templates import ChatTemplate, estimate_tokens
+from selfdx.core.records import Message, Pair, digest
 from selfdx.core.store import lock
 from selfdx.core.task import Task
 from selfdx.data.examples import CHAT, Example
@@ -163,7 +163,7 @@ class Training(Build):
     def _plan(self, recipe: Recipe, machine: Machine, launcher: LauncherKind, processes: int | None) -> TrainingPlan:
         if self.method.needs_one_row_a_pass(recipe):
             recipe = recipe.model_copy(update={"micro_batch": 1})
-        return plan_training(self.model, recipe, self._row_tokens, machine, launcher, processes)
+        return plan_training(self.model, recipe, self.row_tokens, machine, launcher, processes)
 
     @cached_property
     def planned(self) -> TrainingPlan:
@@ -180,18 +180,26 @@ class Training(Build):
     @property
     def tokens(self) -> int:
         """Estimate how many tokens it trains on, over all its steps."""
-        return round(self.recipe.steps * self.recipe.batch * fmean(self._row_tokens))
+        return round(self.recipe.steps * self.recipe.batch * fmean(self.row_tokens))
 
     @cached_property
-    def _row_tokens(self) -> list[int]:
-        """Estimate each example's tokens. The prompt is computed again with a rejected answer."""
+    def row_tokens(self) -> list[int]:
+        """Estimate each example's tokens from its characters, so that a plan needs no tokenizer."""
         counts = []
         for example in self.examples:
-            tokens = 0
-            for answer in filter(None, [example["completion"], example.get("rejected")]):
-                tokens += estimate_tokens(sum(len(message["content"]) for message in example["prompt"] + answer))
-            counts.append(tokens)
+            characters = [sum(len(message["content"]) for message in chat) for chat in _chats_of(example)]
+            counts.append(sum(map(estimate_tokens, characters)))
         return counts
+
+    def plan_with_tokenizer(self) -> None:
+        """Plan again with true counts where the estimate is too low, as it is for many languages but English."""
+        template = ChatTemplate(self.model, self.chat_template_kwargs)
+        for place, example in enumerate(self.examples):
+            tokens = 0
+            for *prompt, answer in _chats_of(example):
+                tokens += len(template.prompt_ids(prompt)) + len(template.encode(answer["content"]))
+            self.row_tokens[place] = max(self.row_tokens[place], tokens)
+        self.planned = self.plan_here()
 
     def check(self) -> None:
         plan = self.planned
@@ -310,6 +318,11 @@ class Training(Build):
 
 def trainings_among(builds: Sequence[Build]) -> list[Training]:
     return [build for build in builds if isinstance(build, Training) and not build.step]
+
+
+def _chats_of(example: Example) -> list[list[Message]]:
+    """The prompt is computed a second time if there is a rejected answer."""
+    return [example["prompt"] + answer for answer in (example["completion"], example.get("rejected")) if answer]
 
 
 def _trained_with(record: Mapping[str, Any]) -> dict[str, str]:

@@ -80,6 +80,7 @@ def unfinished_by_model(
             adapter_shapes(training.model, training.recipe.modules, peft_settings(training.recipe))
             token_rows(training, "train")
             token_rows(training, "validation")
+            training.plan_with_tokenizer()
         for model in {training.model for training in unfinished}:
             locate(model)
 
@@ -132,5 +133,8 @@ def warn_of_cues(trainings: Sequence[Training]) -> None:
     """Say which surface cues would get the training examples right, since an adapter may learn those instead."""
     one_seed_of_each = {each.owner.partition("/")[0]: each for each in trainings if not each.recipe.chats}
     for owner, training in one_seed_of_each.items():
-        for cue in telling_cues(measure_cues(training.pairs_as_trained_on())):
-            note(f"Warning: in the training set of {owner}, {cue}. The adapter may learn that, not the deciding fact.")
+        cues = list(telling_cues(measure_cues(training.pairs_as_trained_on())))
+        for cue in cues:
+            note(f"Warning: in the training set of {owner}, {cue}.")
+        if cues:
+            note("An adapter may learn such cues in place of the deciding fact. Minimal pairs differ in nothing else.")
