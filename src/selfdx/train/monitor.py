@@ -30,7 +30,11 @@ def monitored(trainer: Trainer, training: Training, tracker: Tracker) -> Iterato
         run = None
         if is_first:
             plan = training.planned
-            details = {"strategy": plan.strategy, "precision": plan.precision, "processes": plan.processes}
+            details: dict[str, Any] = {
+                "strategy": plan.strategy,
+                "precision": plan.precision,
+                "processes": plan.processes,
+            }
             recipe = training.recipe.model_dump()
             run = stack.enter_context(
                 tracked(tracker, training.name, "train", seed=training.seed, recipe=recipe, **details)
