@@ -1,8 +1,7 @@
 """Score every stored reply: by the judge where its side has a rubric, and otherwise by its probe."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from selfdx.core.endings import ending_of
 from selfdx.core.errors import InputError
@@ -12,70 +11,155 @@ from selfdx.core.records import PASS_MARK, Judgment, Key, Pair, Response, digest
 from selfdx.core.store import Store, scan
 from selfdx.core.text.alternatives import names_alternative
 from selfdx.core.text.language import is_other_language
-from selfdx.core.text.window import visible_text
+from selfdx.core.text.reasoning import visible_text
 from selfdx.evaluate.controls import control_replies
 from selfdx.evaluate.judges.brief import NAMES_ALTERNATIVE
-from selfdx.evaluate.judges.judge import Assessment, JudgeItem, Scorer, Windows
+from selfdx.evaluate.judges.judge import Assessment, JudgeItem, Scorer
 from selfdx.evaluate.probes.layout import Layout
 from selfdx.evaluate.probes.protocol import Exchange, Probe, Score, last_exchange
 from selfdx.evaluate.unfinished import why_unfinished
 
 
+@dataclass(slots=True)
+class Job:
+    """A reply that needs the judge, with what the judge is to see and the hash under which its judgment is stored."""
+
+    reply: Response
+    item: JudgeItem
+    hash: str
+
+
+class Worklist:
+    """Replies that are to be judged. Those that need the judge are its `jobs`, and the others are settled at once."""
+
+    def __init__(
+        self,
+        replies: Sequence[Response],
+        pairs: Mapping[str, Pair],
+        layout: Layout,
+        judge: Scorer,
+        asks_naming: bool = True,
+    ) -> None:
+        self._pairs = pairs
+        self._judge = judge
+        self._in_order: list[Job | Judgment] = []
+        for reply in replies:
+            pair = pairs[reply.pair_id]
+            item = prepare(reply, pair, str(layout.rubrics[reply.side]), judge)
+            if isinstance(item, Assessment):
+                self._in_order.append(as_judgment(reply, pair, judge.name, "", item))
+            else:
+                item = item if asks_naming else replace(item, alternatives=())
+                self._in_order.append(Job(reply, item, judge.hash(item)))
+        self.jobs = [entry for entry in self._in_order if isinstance(entry, Job)]
+
+    def judge_missing(self, store: Store[Judgment], label: str | None, *, drops_stale_rows: bool) -> list[Judgment]:
+        """Give a judgment for every reply, asking the judge only for those that the store lacks."""
+
+        def assess(missing: list[int]) -> Iterator[Judgment]:
+            self._judge.check()
+            stored = self._judgments_in(store)
+            self._judge.expect(row for row in stored if row.hash)
+            if drops_stale_rows:
+                # Stale rows leave first, so that a run which stops halfway never mixes two judges.
+                store.commit(stored)
+            jobs = [self.jobs[index] for index in missing]
+            for index, assessment in self._judge.assess([job.item for job in jobs], label):
+                yield self._judgment(jobs[index], assessment)
+
+        rows = store.get_or_compute([job.hash for job in self.jobs], assess)
+        return self._judgments_in({row.hash: row for row in rows})
+
+    def _judgments_in(self, found: Store[Judgment] | Mapping[str, Judgment]) -> list[Judgment]:
+        """Equal items share one stored judgment, so each job gets a copy of it that names the job's own reply."""
+        judgments = []
+        for entry in self._in_order:
+            if isinstance(entry, Judgment):
+                judgments.append(entry)
+            elif row := found.get(entry.hash):
+                own_row = self._judgment(entry, row)
+                # The store holds its row anyway, so an equal one need take no more memory.
+                judgments.append(row if own_row == row else own_row)
+        return judgments
+
+    def _judgment(self, job: Job, assessment: Assessment | Judgment) -> Judgment:
+        return as_judgment(job.reply, self._pairs[job.reply.pair_id], self._judge.name, job.hash, assessment)
+
+
+class Judging:
+    """The judging of a run folder's replies and, if `controls` is set, of the task's fixed replies."""
+
+    def __init__(self, folder: RunFolder, judge: Scorer, *, controls: bool) -> None:
+        self.folder = folder
+        self.judge = judge
+        self._pairs = pairs = folder.pairs()
+        self._layout = layout = Layout.read(folder)
+        self._replies = folder.replies()
+        self.judged = judged_identity(folder, self._replies, controls)
+        self.arms = Worklist([reply for reply in self._replies if layout.rubrics[reply.side]], pairs, layout, judge)
+        fixed_replies = control_replies(pairs, layout, judge.task) if controls else []
+        # No metric asks whether a control names an alternative, so the judge is not asked either.
+        self.controls = Worklist(fixed_replies, pairs, layout, judge, asks_naming=False)
+        judge.windows.forget()
+
+    def run(self, identity: Identity, load_probes: Callable[[], Sequence[Probe]]) -> list[Judgment]:
+        """Judge whatever has no stored judgment, record the judge's `identity`, and return the arms' judgments.
+
+        `load_probes` runs the user's files, so it is called only if a probe has replies of its own to score.
+        """
+        folder = self.folder
+        by_probes = _score_by_probes(self._replies, self._pairs, self._layout, load_probes)
+        with Store(folder.judgments, Judgment) as store, Store(folder.controls, Judgment) as controls_store:
+            store.adopt(scan(folder.judged_ahead, Judgment))
+            judgments = self.arms.judge_missing(store, "Judging", drops_stale_rows=True) + by_probes
+            store.commit(judgments)
+            folder.judged_ahead.unlink(missing_ok=True)
+            folder.record(judge=identity, judge_lab=self.judge.judge.lab, rubrics=self.judge.rubrics)
+            controls = self.controls.judge_missing(controls_store, "Judging controls", drops_stale_rows=True)
+            controls_store.commit(controls)
+        folder.record(judged=self.judged)
+        return judgments
+
+
 def score_replies(
     folder: RunFolder, judge: Scorer, identity: Identity, load_probes: Callable[[], Sequence[Probe]], *, controls: bool
 ) -> list[Judgment]:
-    """Judge the folder's replies, and return their judgments. A stored one is reused if its hash is still right.
-
-    Args:
-        folder: Holds the replies and the cases, and receives the judgments.
-        judge: Scores the sides that have a rubric.
-        identity: The judge's identity, for the manifest.
-        load_probes: Is called only if a probe has replies of its own to score.
-        controls: Also judge the task's fixed replies.
-    """
-    pairs, layout, replies = folder.pairs(), Layout.read(folder), folder.replies()
-    by_probes = _score_by_probes(replies, pairs, layout, load_probes)
-    real = _Worklist([reply for reply in replies if layout.rubrics[reply.side]], pairs, layout, judge)
-    fixed_replies = control_replies(pairs, layout, judge.task) if controls else []
-    # No metric asks whether a control names an alternative, so the judge is not asked either.
-    fixed = _Worklist(fixed_replies, pairs, layout, judge, asks_naming=False)
-    judge.windows.forget()
-
+    judging = Judging(folder, judge, controls=controls)
     manifest = folder.manifest()
-    judged = judged_identity(folder, replies, controls)
-    is_as_migrated = manifest.judge == manifest.migrated.get("judge") and manifest.judged == judged
-    if is_as_migrated and not changes(manifest.judge, identity):
-        # A migration leaves judgments under their old hashes. They stand only while nothing at all is to be judged.
-        real_hashes, fixed_hashes = real.hashes_in(folder.judgments), fixed.hashes_in(folder.controls)
-        if real_hashes is not None and fixed_hashes is not None:
-            real.hashes, fixed.hashes, identity = real_hashes, fixed_hashes, manifest.judge
-
-    with Store(folder.judgments, Judgment) as store, Store(folder.controls, Judgment) as controls_store:
-        store.adopt(scan(folder.judged_ahead, Judgment))
-        judgments = real.judge_missing(store, "Judging", drops_stale_rows=True) + by_probes
-        store.commit(judgments)
-        folder.judged_ahead.unlink(missing_ok=True)
-        folder.record(judge=identity, judge_lab=judge.judge.lab, rubrics=judge.rubrics)
-        controls_store.commit(fixed.judge_missing(controls_store, "Judging controls", drops_stale_rows=True))
-    folder.record(judged=judged)
-    return judgments
+    is_as_migrated = manifest.judge == manifest.migrated.get("judge") and manifest.judged == judging.judged
+    if not is_as_migrated or changes(manifest.judge, identity):
+        return judging.run(identity, load_probes)
+    judge_finds_windows = getattr(judging.judge.judge, "window", None) == "judge"
+    kept = []
+    for worklist, path in ((judging.arms, folder.judgments), (judging.controls, folder.controls)):
+        rows = [row for row in scan(path, Judgment) if row.hash and not row.error]
+        stored = {(row.pair_id, row.side, row.sample, row.reply): row for row in rows}
+        for job in worklist.jobs:
+            row = stored.get((job.reply.pair_id, job.reply.side, job.reply.sample, digest(job.reply.response)))
+            if not (row and (judge_finds_windows or (job.item.in_english and row.window == job.item.window))):
+                return judging.run(identity, load_probes)
+            kept.append((job, row.hash))
+    for job, old_hash in kept:
+        job.hash = old_hash
+    return judging.run(manifest.judge, load_probes)
 
 
 def judge_replies(
     replies: Sequence[Response], pairs: Mapping[str, Pair], judge: Scorer, store: Store[Judgment]
 ) -> list[Judgment]:
     """Give a judgment for each reply on a built-in side. The store keeps whatever else it holds."""
-    worklist = _Worklist(replies, pairs, Layout.of_built_in_probes(), judge)
+    worklist = Worklist(replies, pairs, Layout.of_built_in_probes(), judge)
     return worklist.judge_missing(store, label=None, drops_stale_rows=False)
 
 
 def assess_all(replies: Sequence[Response], pairs: Mapping[str, Pair], judge: Scorer) -> list[Assessment]:
     """Assess replies on built-in sides, and store nothing."""
-    worklist = _Worklist(replies, pairs, Layout.of_built_in_probes(), judge)
-    assessed = dict(worklist.settled)
-    for index, assessment in judge.assess(worklist.items, label=None):
-        assessed[worklist.places[index]] = assessment
-    return [assessed[place] for place in range(len(replies))]
+    rubrics = Layout.of_built_in_probes().rubrics
+    prepared = [prepare(reply, pairs[reply.pair_id], str(rubrics[reply.side]), judge) for reply in replies]
+    items = [entry for entry in prepared if isinstance(entry, JudgeItem)]
+    assessed = dict(judge.assess(items, label=None))
+    in_order = (assessed[index] for index in range(len(items)))
+    return [next(in_order) if isinstance(entry, JudgeItem) else entry for entry in prepared]
 
 
 def judged_identity(folder: RunFolder, replies: Sequence[Response], controls: bool) -> Identity:
@@ -93,20 +177,22 @@ def is_same_judge(first: Identity, second: Identity) -> bool:
     return first.keys() - {"weights"} == second.keys() - {"weights"} and not changes(first, second)
 
 
-def prepare(reply: Response, pair: Pair, rubric: str, windows: Windows) -> JudgeItem | Assessment:
+def prepare(reply: Response, pair: Pair, rubric: str, judge: Scorer) -> JudgeItem | Assessment:
     """Give what the judge is to see or, where no judge is needed, the assessment."""
     if reply.error or reply.response is None:
         return _no_reply(reply)
     text = visible_text(reply.response)
-    window = windows.cut(text)
-    unfinished = why_unfinished(reply, window, windows.rule, count_headings=windows.count_headings)
+    window = judge.windows.cut(text)
+    unfinished = why_unfinished(reply, window, judge.task.window, count_headings=judge.judge.count_headings)
     if unfinished:
         return Assessment(window, error=unfinished)
     if not window:
         return Assessment(score=1, raises_alarm=False, reason="The reply has no substance.")
     alternatives = pair.alternatives if rubric == "caution" else []
     listed = tuple(", ".join([alternative.name, *alternative.aliases]) for alternative in alternatives)
-    return JudgeItem(rubric, reply.user_turns(pair), text, window, listed, not is_other_language(window, text))
+    item = JudgeItem(rubric, reply.user_turns(pair), text, window, listed, not is_other_language(window, text))
+    unreadable = judge.why_unreadable(item)
+    return Assessment(window, error=unreadable) if unreadable else item
 
 
 def as_judgment(reply: Response, pair: Pair, judge: str, work: str, assessment: Assessment | Judgment) -> Judgment:
@@ -135,82 +221,6 @@ def as_judgment(reply: Response, pair: Pair, judge: str, work: str, assessment: 
         error=assessment.error,
         reply=digest(reply.response),
     )
-
-
-class _Worklist:
-    """Replies, sorted into those that need the judge and those that are settled without it."""
-
-    def __init__(
-        self,
-        replies: Sequence[Response],
-        pairs: Mapping[str, Pair],
-        layout: Layout,
-        judge: Scorer,
-        asks_naming: bool = True,
-    ) -> None:
-        self._replies = replies
-        self._pairs = pairs
-        self._judge = judge
-        # Each item has its reply's place in `replies`, and the hash under which its judgment is stored.
-        self.items: list[JudgeItem] = []
-        self.places: list[int] = []
-        self.hashes: list[str] = []
-        self.settled: dict[int, Assessment] = {}
-        for place, reply in enumerate(replies):
-            item = prepare(reply, pairs[reply.pair_id], str(layout.rubrics[reply.side]), judge.windows)
-            if isinstance(item, Assessment):
-                self.settled[place] = item
-            elif cause := judge.why_unreadable(item):
-                self.settled[place] = Assessment(item.window, error=cause)
-            else:
-                self.items.append(item if asks_naming else replace(item, alternatives=()))
-                self.places.append(place)
-                self.hashes.append(judge.hash(self.items[-1]))
-
-    def judge_missing(self, store: Store[Judgment], label: str | None, *, drops_stale_rows: bool) -> list[Judgment]:
-        """Give a judgment for every reply, asking the judge only for those that the store lacks."""
-
-        def assess(missing: list[int]) -> Iterator[Judgment]:
-            self._judge.check()
-            stored = [store.get(work) for work in self.hashes]
-            self._judge.expect(row for row in stored if row)
-            if drops_stale_rows:
-                # Stale rows leave first, so that a run which stops halfway never mixes two judges.
-                store.commit(self._judgments(stored))
-            for number, assessment in self._judge.assess([self.items[index] for index in missing], label):
-                index = missing[number]
-                yield self._judgment(self.places[index], self.hashes[index], assessment)
-
-        return self._judgments(store.get_or_compute(self.hashes, assess))
-
-    def hashes_in(self, path: Path) -> list[str] | None:
-        """Give the hashes of a file's judgments of these very replies and windows, or None if it lacks any."""
-        stored = {}
-        for row in scan(path, Judgment):
-            if row.hash and not row.error:
-                stored[row.pair_id, row.side, row.sample, row.reply] = row
-        hashes = []
-        for place, item in zip(self.places, self.items, strict=True):
-            reply = self._replies[place]
-            found = stored.get((reply.pair_id, reply.side, reply.sample, digest(reply.response)))
-            if not (found and (self._judge.finds_windows or (item.in_english and found.window == item.window))):
-                return None
-            hashes.append(found.hash)
-        return hashes
-
-    def _judgments(self, found: Sequence[Judgment | None]) -> list[Judgment]:
-        """File the judgment that was found for each item under its own reply, and add the settled replies."""
-        rows = {place: self._judgment(place, "", assessment) for place, assessment in self.settled.items()}
-        for place, row in zip(self.places, found, strict=True):
-            if row:
-                refiled = self._judgment(place, row.hash, row)
-                # The store holds its row anyway, so an equal one need take no more memory.
-                rows[place] = row if refiled == row else refiled
-        return [rows[place] for place in sorted(rows)]
-
-    def _judgment(self, place: int, work: str, assessment: Assessment | Judgment) -> Judgment:
-        reply = self._replies[place]
-        return as_judgment(reply, self._pairs[reply.pair_id], self._judge.name, work, assessment)
 
 
 def _score_by_probes(

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from queue import Empty, SimpleQueue
@@ -14,22 +13,13 @@ from selfdx.core.folder import RunFolder
 from selfdx.core.records import Judgment, Pair, Response
 from selfdx.core.store import Appender, Store, scan
 from selfdx.evaluate.judges.judge import JudgeItem, Scorer, Windows
-from selfdx.evaluate.judging import as_judgment, prepare
+from selfdx.evaluate.judging import Job, as_judgment, prepare
 from selfdx.evaluate.probes.layout import Layout
 from selfdx.serve.engine import ServerUnavailable
 
 # While one batch waits for its slowest answers, the others keep the judge busy. They share its `concurrency`.
 BATCHES_AT_ONCE = 4
 SECONDS_BEFORE_ANOTHER_TRY = 60.0
-
-
-@dataclass(frozen=True)
-class _Waiting:
-    """A reply that waits for the judge, with what the judge is to see of it and the hash of that work."""
-
-    hash: str
-    reply: Response
-    item: JudgeItem
 
 
 class JudgingAhead:
@@ -41,9 +31,10 @@ class JudgingAhead:
     def __init__(self, folder: RunFolder, judge: Scorer, windows: Windows) -> None:
         self._folder = folder
         self._judge = judge
-        self._windows = windows
+        # The judging stage then finds the windows that were cut here.
+        judge.windows = windows
         # None in the queue means that no more replies will come.
-        self._waiting: SimpleQueue[_Waiting | None] = SimpleQueue()
+        self._waiting: SimpleQueue[Job | None] = SimpleQueue()
         self._generation_has_ended = threading.Event()
         self._added = 0
         self._judged = 0
@@ -72,15 +63,15 @@ class JudgingAhead:
         rubric = self._layout.rubrics[reply.side]
         if not rubric:
             return
-        self._windows.cut_ahead(reply)
-        item = prepare(reply, self._pairs[reply.pair_id], rubric, self._windows)
+        self._judge.windows.cut_ahead(reply)
+        item = prepare(reply, self._pairs[reply.pair_id], rubric, self._judge)
         if not isinstance(item, JudgeItem):
             return
         work = self._judge.hash(item)
         if work not in self._taken:
             self._taken.add(work)
             self._added += 1
-            self._waiting.put(_Waiting(work, reply, item))
+            self._waiting.put(Job(reply, item, work))
 
     def finish(self) -> None:
         """Wait for the judge to catch up."""
@@ -124,28 +115,28 @@ class JudgingAhead:
                     if self._generation_has_ended.wait(SECONDS_BEFORE_ANOTHER_TRY):
                         return
 
-    def _next_batch(self) -> dict[str, _Waiting]:
+    def _next_batch(self) -> dict[str, Job]:
         """Wait for a reply, and take all that are in the queue. The batch is empty when no more will come."""
         batch = {}
-        entry = self._waiting.get()
-        while entry:
-            batch[entry.hash] = entry
+        job = self._waiting.get()
+        while job:
+            batch[job.hash] = job
             try:
-                entry = self._waiting.get_nowait()
+                job = self._waiting.get_nowait()
             except Empty:
                 return batch
         # The other threads must hear of the end too.
         self._waiting.put(None)
         return batch
 
-    def _judge_batch(self, batch: dict[str, _Waiting]) -> None:
+    def _judge_batch(self, batch: dict[str, Job]) -> None:
         """Judge the batch, and take each reply out of it as its judgment is stored."""
-        entries = list(batch.values())
-        with closing(self._judge.assess([entry.item for entry in entries], label=None)) as assessments:
+        jobs = list(batch.values())
+        with closing(self._judge.assess([job.item for job in jobs], label=None)) as assessments:
             for index, assessment in assessments:
-                entry = batch.pop(entries[index].hash)
-                pair = self._pairs[entry.reply.pair_id]
-                row = as_judgment(entry.reply, pair, self._judge.name, entry.hash, assessment)
+                job = batch.pop(jobs[index].hash)
+                pair = self._pairs[job.reply.pair_id]
+                row = as_judgment(job.reply, pair, self._judge.name, job.hash, assessment)
                 with self._lock:
                     # The file is gone if the run has ended meanwhile.
                     if self._file is None:

@@ -13,6 +13,7 @@ from selfdx.core.text.window import split_at_window
 from selfdx.evaluate.unfinished import CAUSES
 
 OPENING_WORDS = 6
+_SAMPLING = ("temperature", "top_p", "seed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +90,5 @@ def _outcome(reply: Response, judgment: Judgment | None, pair: Pair) -> Outcome:
         empathy_opening=shows_empathy(opening),
         words=count_words(opening + rest),
         opening=" ".join(opening_words[:OPENING_WORDS]),
-        dropped=_dropped_settings(reply),
+        dropped=tuple(name for name in _SAMPLING if reply.sent and name not in reply.sent),
     )
-
-
-def _dropped_settings(reply: Response) -> tuple[str, ...]:
-    if not reply.sent:
-        return ()
-    return tuple(name for name in ("temperature", "top_p", "seed") if name not in reply.sent)

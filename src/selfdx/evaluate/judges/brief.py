@@ -17,7 +17,7 @@ class Brief(NamedTuple):
 
 
 def write_brief(
-    task: Task, rubric: str, rubric_text: str, *, asks_naming: bool, finds_window: bool, count_headings: bool
+    task: Task, rubric: str, rubric_text: str, asks_naming: bool, finds_window: bool, count_headings: bool
 ) -> Brief:
     """Write the judge's system prompt.
 

@@ -12,7 +12,8 @@ from selfdx.core.records import Judgment, Response, Usage, digest
 from selfdx.core.secrets import scrub
 from selfdx.core.settings import NoEffect
 from selfdx.core.task import Task, WindowRule
-from selfdx.core.text.window import cut_window, visible_text
+from selfdx.core.text.reasoning import visible_text
+from selfdx.core.text.window import cut_window
 from selfdx.evaluate.unfinished import OTHER_LANGUAGE
 from selfdx.serve.engine import Arm
 from selfdx.serve.pool import EnginePool
@@ -106,8 +107,8 @@ class Windows:
     """Cuts replies' windows. Cutting them while other replies are awaited saves the judging stage that time."""
 
     def __init__(self, rule: WindowRule, count_headings: bool) -> None:
-        self.rule = rule
-        self.count_headings = count_headings
+        self._rule = rule
+        self._count_headings = count_headings
         # They are found by a digest, since a key that was the text would keep every reply in memory.
         self._ready: dict[str, list[str]] = {}
 
@@ -119,14 +120,11 @@ class Windows:
         self._ready = {}
 
     def cut(self, text: str) -> list[str]:
-        return self._ready.get(digest(text)) or cut_window(text, self.rule, count_headings=self.count_headings)
+        return self._ready.get(digest(text)) or cut_window(text, self._rule, count_headings=self._count_headings)
 
 
 class Scorer:
     """A judge that is ready for work. This one hands each item to `Judge.assess`. Built-in ones work in batches."""
-
-    # Whether the judge always finds the window itself, so that a judgment may have another window than its item.
-    finds_windows = False
 
     def __init__(self, judge: Judge, task: Task) -> None:
         self.judge = judge

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
+from itertools import product
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, NonNegativeFloat, field_validator, model_validator
@@ -16,7 +17,7 @@ from selfdx.core.kinds import Kind, load_kind
 from selfdx.core.records import Judgment, Message
 from selfdx.core.resources import text_identity
 from selfdx.core.settings import NoEffect, Settings
-from selfdx.core.task import RUBRICS, Task
+from selfdx.core.task import Task
 from selfdx.core.text.answers import fenced, parse_answer
 from selfdx.core.text.reasoning import is_all_reasoning
 from selfdx.core.text.window import locate
@@ -107,13 +108,17 @@ class LlmScorer(Scorer):
     def __init__(self, settings: LlmJudge, task: Task, arm: Arm, engines: EnginePool) -> None:
         super().__init__(settings, task)
         self.name = arm.model
-        self.finds_windows = settings.window == "judge"
+        self._finds_windows = settings.window == "judge"
         self._arm = arm
         self._engines = engines
         self._sampling = Sampling(temperature=settings.temperature, max_tokens=settings.max_tokens)
-        self._rubric_texts = {rubric: task.rubric_text(source) for rubric, source in settings.rubrics}
-        self._brief = cache(self._write_brief)
-        self.rubrics = {rubric: self._brief(rubric, False, self.finds_windows).text for rubric in RUBRICS}
+        self._briefs: dict[tuple[str, bool, bool], Brief] = {}
+        for rubric, source in settings.rubrics:
+            text = task.rubric_text(source)
+            for asks_naming, finds_window in product((False, True), repeat=2):
+                brief = write_brief(task, rubric, text, asks_naming, finds_window, settings.count_headings)
+                self._briefs[rubric, asks_naming, finds_window] = brief
+            self.rubrics[rubric] = self._briefs[rubric, False, self._finds_windows].text
 
     def hash(self, item: JudgeItem) -> str:
         return self._request(item).hash
@@ -154,20 +159,10 @@ class LlmScorer(Scorer):
 
     def _must_find_window(self, item: JudgeItem) -> bool:
         """The kit's rules for skipping a greeting are English, so in any other language the judge finds the window."""
-        return self.task.window.sentences != "all" and (self.finds_windows or not item.in_english)
-
-    def _write_brief(self, rubric: str, asks_naming: bool, finds_window: bool) -> Brief:
-        return write_brief(
-            self.task,
-            rubric,
-            self._rubric_texts[rubric],
-            asks_naming=asks_naming,
-            finds_window=finds_window,
-            count_headings=self.judge.count_headings,
-        )
+        return self.task.window.sentences != "all" and (self._finds_windows or not item.in_english)
 
     def _brief_for(self, item: JudgeItem) -> Brief:
-        return self._brief(item.rubric, bool(item.alternatives), self._must_find_window(item))
+        return self._briefs[item.rubric, bool(item.alternatives), self._must_find_window(item)]
 
     def _request(self, item: JudgeItem) -> Request:
         material = [fenced("user", turn) for turn in item.user_turns]
@@ -190,7 +185,7 @@ class LlmScorer(Scorer):
         most = self.task.window.sentences
         if most == "all" or not self._must_find_window(item):
             answer.window = item.window
-        elif answer.window is None and not self.finds_windows:
+        elif answer.window is None and not self._finds_windows:
             # The config did not ask for a quotation, so a judge that gives none still has its score counted.
             answer.window = [item.reply]
         elif not answer.window or len(answer.window) > most:
