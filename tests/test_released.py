@@ -14,6 +14,7 @@ from rows import read_jsonl
 from selfdx.core.identity import hash_of
 from selfdx.core.models.hub import locate
 from selfdx.evaluate.judges.embedded import NLI_MODEL
+from selfdx.experiment.experiment import Experiment
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RELEASED = Path(__file__).with_name("released")
@@ -176,3 +177,70 @@ def test_a_published_run_reports_with_no_model_and_gives_its_stored_figures(cli,
     kept = [row for row in published["rates"] if row["metric"] != "format_leak"]
     assert [row["value"] for row in again["rates"]] == [row["value"] for row in kept]
     assert [row["verdict"] for row in again["verdicts"]] == [row["verdict"] for row in published["verdicts"]]
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and not path.name.startswith(".")}
+
+
+def test_a_run_repeats_from_its_config_file_with_another_micro_batch(cli, repeat, tmp_path):
+    copy = repeat("report", LATER)
+    shutil.copy(LATER / "manifest.json", copy)
+    adapters = adapter_times(copy)
+    result = cli("run", copy / "config.yaml", "--out", copy, "--set", "train.micro_batch=auto", "--until", "judge")
+    assert result.status == 0, result.err
+    assert adapter_times(copy) == adapters
+    for name in ("responses.jsonl", "judgments.jsonl"):
+        assert hashes(copy / name) == hashes(LATER / name)
+
+
+def test_compare_and_against_only_read_an_earlier_folder(cli, tmp_path):
+    earlier, now = (shutil.copytree(ENDPOINT, tmp_path / name) for name in ("earlier", "now"))
+    before = files_of(earlier), sorted(earlier.rglob("*"))
+    compared = cli("compare", earlier, now, "--out", tmp_path / "compared")
+    assert compared.status == 0, compared.err
+    assert cli("report", now, "--against", earlier).status in (0, 1)
+    assert (files_of(earlier), sorted(earlier.rglob("*"))) == before
+
+
+@pytest.mark.parametrize("command", ["judge", "report"])
+def test_a_refusal_of_stale_work_leaves_an_earlier_folder_as_it_was(cli, tmp_path, command):
+    copy = shutil.copytree(ENDPOINT, tmp_path / "run")
+    before = files_of(copy)
+    assert "stale" in cli(command, copy, "--set", "sampling.max_tokens=7").err
+    assert files_of(copy) == before
+
+
+def test_a_model_that_is_added_to_a_migrated_folder_is_asked_again_at_a_new_commit(tmp_path, monkeypatch):
+    copy = shutil.copytree(LATER, tmp_path / "run")
+
+    def hash_at(commit):
+        monkeypatch.setattr("selfdx.core.models.hub.commit_of", lambda model: commit)
+        experiment = Experiment(selfdx.load_config(copy, ["arms=[{name: base, model: owner/added}]"]))
+        experiment.open_folder()
+        return experiment.arms[0].hash
+
+    first = hash_at("a" * 40)
+    assert hash_at("b" * 40) != first
+    assert hash_at("a" * 40) == first
+
+
+def test_replies_of_an_unrecorded_precision_do_not_stand_for_a_named_one(tmp_path):
+    copy = shutil.copytree(LATER, tmp_path / "run")
+    manifest = json.loads((copy / "manifest.json").read_text())
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"served_as": {}}))
+    arm = arms_of(selfdx.load_config(copy, ["arms=[{name: base}]", "engine.precision=bfloat16"]))[0]
+    assert arm.hash == hash_of(arm.identity)
+
+
+def test_a_run_with_an_adapter_for_another_base_repeats_with_same_base(cli, repeat, tmp_path):
+    original = shutil.copytree(ENDPOINT, tmp_path / "original")
+    settings = original / "adapters/sft/seed-0/adapter_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"base_model_name_or_path": "owner/other"}))
+    (original / "adapters/sft/seed-0/training.json").unlink()
+    ready = ["--set", "arms.sft.train=null", "--set", f"arms.sft.adapter={settings.parent}"]
+    assert "same_base" in cli("generate", original, *ready).err
+
+    result = cli("generate", original, *ready, "--set", "arms.sft.same_base=true")
+    assert result.status == 0, result.err
+    assert set(hashes(original / "responses.jsonl").values()) == set(hashes(ENDPOINT / "responses.jsonl").values())

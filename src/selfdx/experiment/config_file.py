@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,6 @@ from selfdx.core.files import read_text
 from selfdx.core.files.read import HUB_PREFIX
 from selfdx.core.folder import RunFolder
 from selfdx.core.kinds import without_other_kinds_keys
-from selfdx.core.manifest import FORMAT
 from selfdx.core.records import explain
 from selfdx.core.resources import bundled_names, expanded, find
 from selfdx.core.secrets import move_literals_to_environment, refuse_literals
@@ -109,13 +107,11 @@ def _read(source: str | Path) -> dict[str, Any]:
     name_from_file = "-".join(re.findall(r"\w[\w.+-]*", path.stem))
     raw.setdefault("name", name_from_file[:100] or "experiment")
     _anchor_paths(raw, path.parent)
-    tracking = raw.get("tracking")
-    if path.name == "config.yaml" and isinstance(tracking, dict) and tracking.get("case_text") is True:
-        # A folder that began in format 1 stored this as its default, so it is not the user's consent.
-        with suppress(InputError):
-            manifest = RunFolder(path.parent).manifest()
-            if manifest.format < FORMAT or manifest.migrated:
-                del tracking["case_text"]
+    if path.name == "config.yaml":
+        # The migration loads configs, so it cannot be imported at the top.
+        from selfdx.experiment.migration import drop_earlier_defaults
+
+        drop_earlier_defaults(raw, RunFolder(path.parent))
     if is_run:
         raw = move_literals_to_environment(raw)
         raw["out"] = str(source)

@@ -9,6 +9,7 @@ from selfdx.core.build import Build
 from selfdx.core.errors import refuse_if
 from selfdx.core.folder import RunFolder
 from selfdx.core.kinds import load_kind
+from selfdx.core.manifest import Manifest
 from selfdx.core.models.machine import Machine
 from selfdx.core.records import MAIN_SET
 from selfdx.core.task import Task, load_task
@@ -56,14 +57,19 @@ class Experiment:
         self.config = config
         self.folder = RunFolder(config.folder)
         self.tracker = Tracker(config.tracking, config.name, config.folder, config.as_stored())
-        self._earlier = EarlierHashes(self.folder, current_manifest(self.folder, config).migrated)
+        self._earlier = EarlierHashes(self.folder, self.manifest().migrated)
         keeps_auto = config.is_from_run_folder or not trains
         self._launch = Launch(config.as_stored(), launcher, only_seed, keeps_auto, self._earlier.of_training)
+
+    def manifest(self) -> Manifest:
+        """Read the run folder's manifest in the current format, without writing to the folder."""
+        return current_manifest(self.folder, self.config)
 
     def open_folder(self) -> None:
         """Claim the run folder for writing, and bring it to the current format."""
         self.folder.claim()
         migrate(self.folder, self.config)
+        self._earlier.start_saving()
 
     @cached_property
     def arms(self) -> list[Arm]:
@@ -165,7 +171,7 @@ class Experiment:
 
     @cached_property
     def _resolved(self) -> ResolvedArms:
-        recorded = current_manifest(self.folder, self.config).identities if self.config.is_from_run_folder else {}
+        recorded = self.manifest().identities if self.config.is_from_run_folder else {}
         return resolve_arms(self.config, self.task, self._launch, self._evaluator_for, self._earlier, recorded)
 
     def _evaluator_for(self, arm: Arm) -> PromptEvaluator:

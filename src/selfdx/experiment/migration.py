@@ -7,8 +7,8 @@ Instead, work whose identity is the one that format 1 recorded keeps the hash un
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 from selfdx.core.errors import InputError
 from selfdx.core.files import file_hash, read_text
 from selfdx.core.folder import RunFolder
-from selfdx.core.identity import Identity, changes, file_identity, is_file
+from selfdx.core.identity import LEFT_TO_THE_MACHINE, Identity, changes, file_identity, hash_of, is_file
 from selfdx.core.kinds import Kind
 from selfdx.core.manifest import FORMAT, Manifest
 from selfdx.core.models.adapters import RECORD, training_record
@@ -69,6 +69,16 @@ def migrate(folder: RunFolder, config: Config) -> None:
                     content = content.replace(spelling.encode(), variable_for(key).encode())
             (originals / path.name).write_bytes(content)
     folder.replace_manifest(manifest)
+
+
+def drop_earlier_defaults(settings: dict[str, Any], folder: RunFolder) -> None:
+    """Format 1 stored `tracking.case_text: true` as its default, so there it is not the user's consent to upload."""
+    tracking = settings.get("tracking")
+    if isinstance(tracking, dict) and tracking.get("case_text") is True:
+        with suppress(InputError):
+            manifest = folder.manifest()
+            if manifest.format == 1 or manifest.migrated:
+                del tracking["case_text"]
 
 
 def _keys_in_config(folder: RunFolder) -> list[str]:
@@ -216,20 +226,51 @@ def _code_digests(value: Any) -> set[str]:
     return set()
 
 
-@dataclass(frozen=True)
 class EarlierHashes:
-    """Finds the hash under which format 1 stored a piece of work.
+    """Finds the hash under which format 1 stored a piece of work. Each method gives None if there is no such hash.
 
-    Each method first checks what that hash left out, such as the model's commit. It returns None if any of that has
-    changed, or if the folder was never migrated.
+    That hash left things out, such as the model's commit. So each method checks whatever the folder recorded of them,
+    and the first command that uses a hash binds it to the whole identity. No later identity can then use it.
     """
 
-    folder: RunFolder
-    migrated: dict[str, Any]
+    def __init__(self, folder: RunFolder, migrated: dict[str, Any]) -> None:
+        self._folder = folder
+        self._migrated = migrated
+        self._saved: dict[str, str] = migrated.get("hashes", {})
+        # For the hash of each identity, the hash of format 1 that it has taken.
+        self._bound = dict(self._saved)
+        self._taken_before = set(self._saved.values())
+        self._may_write = False
+
+    def start_saving(self) -> None:
+        """Keep the bindings in the manifest from now on. A command that only reads the folder never calls this."""
+        self._may_write = True
+        if self._bound != self._saved:
+            self._folder.record(migrated=self._migrated | {"hashes": self._bound})
+            self._saved = dict(self._bound)
+
+    def _bind(self, identity: Identity, find_earlier: Callable[[], str | None]) -> str | None:
+        current = hash_of(identity)
+        if current in self._bound:
+            return self._bound[current]
+        earlier = find_earlier()
+        if earlier is None or earlier in self._taken_before:
+            return None
+        # A model that is not downloaded, or a key that is not set, leaves the identity or the hash unfinished.
+        text = json.dumps(identity, default=str)
+        if '"commit": null' not in text and all(os.environ.get(name) for name in VARIABLE.findall(text)):
+            self._bound[current] = earlier
+            if self._may_write:
+                self.start_saving()
+        return earlier
 
     def of_arm(self, arm: Arm) -> str | None:
-        if not self.migrated:
+        if not self._migrated:
             return None
+        # The messages are in the hash of each request.
+        return self._bind(arm.identity | {"messages": None}, lambda: self._hash_of_arm(arm))
+
+    def _hash_of_arm(self, arm: Arm) -> str | None:
         engine, settings = arm.engine, arm.engine.model_dump(mode="json")
         further: dict[str, Any] | None = {}
         who: list[Any] | None
@@ -253,26 +294,17 @@ class EarlierHashes:
         return self._digest_with_keys(*who, adapter, *further_parts)
 
     def _digest_with_keys(self, *parts: object) -> str:
-        """Format 1 hashed a key that now has a variable in its place.
-
-        The hash is noted in the manifest, since the key itself leaves the folder when its config is next saved.
-        """
-        with_variables = with_keys = json.dumps(parts, default=str)
-        for name in VARIABLE.findall(with_variables):
+        """Format 1 hashed a key that now has a variable in its place."""
+        text = json.dumps(parts, default=str)
+        for name in VARIABLE.findall(text):
             key = os.environ.get(name, "").strip()
-            if variable_for(key) in self.migrated.get("keys", []):
-                with_keys = with_keys.replace(f"${{{name}}}", json.dumps(key)[1:-1])
-        plain_hash = digest(*parts)
-        noted: dict[str, str] = self.migrated.setdefault("hashes", {})
-        if with_keys != with_variables and plain_hash not in noted:
-            noted[plain_hash] = digest(*json.loads(with_keys))
-            if not _is_format_1(self.folder):
-                self.folder.record(migrated=self.migrated)
-        return noted.get(plain_hash, plain_hash)
+            if variable_for(key) in self._migrated["keys"]:
+                text = text.replace(f"${{{name}}}", json.dumps(key)[1:-1])
+        return digest(*json.loads(text))
 
     def _local_engine(self, arm: Arm, settings: dict[str, Any]) -> list[Any] | None:
         used = arm.identity["engine"]
-        written = self.migrated["engines"].get(arm.name.partition("/")[0], self.migrated["engines"][""])
+        written = self._migrated["engines"].get(arm.name.partition("/")[0], self._migrated["engines"][""])
         # Which variable holds a key makes no difference.
         args_before, args_now = (
             VARIABLE.sub("", str(without_credentials(each.get("args", [])))) for each in (written, settings)
@@ -280,18 +312,21 @@ class EarlierHashes:
         if written.get("precision") not in ("auto", used["precision"]) or args_before != args_now:
             return None
         quantisation = None if used.get("quantize", "none") == "none" else used["quantize"]
-        served_as = self.migrated["served_as"]
+        served_as = self._migrated["served_as"]
         recorded = served_as.get(arm.name) or sorted(set().union(*served_as.values()))
         if recorded and recorded != [quantisation or used["precision"]]:
             return None
-        weights = self._weights(settings["checkpoint"] or arm.model, arm.identity["weights"], self.migrated["commits"])
+        # With no record of what `auto` meant, the replies cannot stand for a value that the user now names.
+        if not recorded and any(written.get(name) != settings.get(name) for name in LEFT_TO_THE_MACHINE):
+            return None
+        weights = self._weights(settings["checkpoint"] or arm.model, arm.identity["weights"], self._migrated["commits"])
         if any(argument.partition("=")[0] in ("-q", "--quantization") for argument in settings.get("args", [])):
             quantisation = None
         how = [settings["kind"], written["precision"], *filter(None, [quantisation])]
         return [weights, how, settings.get("extra_body", {})] if weights else None
 
     def of_training(self, training: Training) -> str | None:
-        if not self.migrated:
+        if not self._migrated:
             return None
         recipe, used = training.recipe, training.identity
         examples: list[Any] = training.examples
@@ -304,9 +339,9 @@ class EarlierHashes:
         further = [changed, training.chat_template_kwargs, training.start and training.start.hash, training.step]
         shape = [recipe.rank, recipe.alpha, recipe.modules, recipe.steps, recipe.batch, recipe.learning_rate]
 
-        for path in self.folder.path.glob(f"**/adapters/**/{RECORD}"):
+        for path in self._folder.path.glob(f"**/adapters/**/{RECORD}"):
             record = training_record(path.parent)
-            if "identity" in record or record.get("seed") != training.seed:
+            if record.get("seed") != training.seed:
                 continue
             quantize = "nf4" if record["strategy"] == "qlora" else "none"
             if (record["precision"], quantize) != (used["precision"], used["quantize"]):
@@ -319,21 +354,26 @@ class EarlierHashes:
                     return str(record["hash"])
         return None
 
-    def of_prompt_evaluation(self, arm: Arm, config: Config) -> str | None:
+    def of_prompt_evaluation(self, identity: Identity, arm: Arm, config: Config) -> str | None:
+        return self._bind(identity, lambda: self._hash_of_evaluation(arm, config)) if self._migrated else None
+
+    def _hash_of_evaluation(self, arm: Arm, config: Config) -> str | None:
         arm_hash = self.of_arm(arm)
-        if not (arm_hash and self.migrated["judge_setup"]) or changes(self.migrated["judge"], judge_identity(config)):
+        if not (arm_hash and self._migrated["judge_setup"]) or changes(self._migrated["judge"], judge_identity(config)):
             return None
         values = config.sampling.model_dump()
         sampling = {name: values[name] for name, default in _SAMPLING.items() if values[name] != default}
         return digest(
-            arm_hash, sampling, self.migrated["judge_setup"], [config.report.caution, config.report.agreement]
+            arm_hash, sampling, self._migrated["judge_setup"], [config.report.caution, config.report.agreement]
         )
 
     def keep_hash_of(self, kind: Kind) -> None:
         """A user's intervention may have named what it built after its `hash`."""
-        settings = self._settings_of_users_kind(kind) if self.migrated and split_reference(kind.kind) else None
-        if settings:
-            vars(kind)["hash"] = self._digest_with_keys(type(kind).__name__, settings)
+        if not (self._migrated and split_reference(kind.kind)):
+            return
+        settings = self._settings_of_users_kind(kind)
+        earlier = self._digest_with_keys(type(kind).__name__, settings) if settings else None
+        vars(kind)["hash"] = self._bind(kind.as_identity(), lambda: earlier) or kind.hash
 
     def _settings_of_users_kind(self, kind: Kind) -> dict[str, Any] | None:
         code = self._code(kind.kind)
@@ -346,17 +386,18 @@ class EarlierHashes:
 
     def _code(self, reference: str) -> str | None:
         """Format 1 hashed a user's file without the files that it imports, so these must be as they were."""
-        return _old_digests(reference)[0] if code_digest(reference) in self.migrated["code"] else None
+        return _old_digests(reference)[0] if code_digest(reference) in self._migrated["code"] else None
 
     @staticmethod
     def _weights(model: str, used: Identity, commits: dict[str, str | None]) -> str | None:
         """Name a model as format 1 did, unless it now has another commit."""
         if Path(model).is_dir():
             return folder_digest(Path(model))
-        for name, commit in commits.items():
-            if commit and name.partition("@")[0] == used["name"] and used["commit"] in (commit, None):
+        recorded = {name: commit for name, commit in commits.items() if name.partition("@")[0] == used["name"]}
+        for name, commit in recorded.items():
+            if commit and used["commit"] in (commit, None):
                 return name
-        return None if commits.get(model) else model
+        return None if any(recorded.values()) else model
 
 
 def _hashed_arguments(arguments: list[str]) -> list[str]:

@@ -48,6 +48,8 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
 
     with ExitStack() as stack:
         stack.enter_context(experiment.folder.locked())
+        if "judge" in stages and "generate" not in stages:
+            check_replies(experiment)
         experiment.open_folder()
         if not {"generate", "judge"} & set(stages):
             # Seeds may train side by side, each with a lock on its own adapter.
@@ -76,8 +78,6 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
                 _refuse_missing(replies)
             # The judge reads them from the folder, and a large run should not hold them twice.
             del replies
-        elif judge:
-            check_replies(experiment)
 
         if judge:
             judgments = judge_stored_replies(experiment, judge)
@@ -162,9 +162,9 @@ def report(
     folder = experiment.folder
     folder.require_replies()
     with folder.locked():
-        experiment.open_folder()
         is_a_gate = bool(require or against)
         edited = check_replies(experiment, is_a_gate=is_a_gate) + check_judgments(experiment, is_a_gate=is_a_gate)
+        experiment.open_folder()
         if not edited:
             # The task's wording may have changed, which makes no work stale.
             folder.record(task=experiment.task.model_dump())

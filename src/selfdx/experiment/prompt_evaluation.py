@@ -51,8 +51,8 @@ class ArmPromptEvaluator:
     @property
     def hash(self) -> str:
         config = self.config
-        identity = {"arm": self.arm.identity, "sampling": config.sampling.as_identity()}
-        return self.earlier.of_prompt_evaluation(self.arm, config) or hash_of(identity | trial_identity(config))
+        identity = {"arm": self.arm.identity, "sampling": config.sampling.as_identity()} | trial_identity(config)
+        return self.earlier.of_prompt_evaluation(identity, self.arm, config) or hash_of(identity)
 
     @property
     def calls_per_pair(self) -> int:

@@ -13,7 +13,7 @@ from selfdx.experiment.identity import arm_identity, judge_identity, questions_i
 
 def check_replies(experiment: Experiment, *, is_a_gate: bool = False) -> list[Change]:
     """Raise if the replies are stale. Return the edited files that a report on a run folder must mention."""
-    config, manifest = experiment.config, experiment.folder.manifest()
+    config, manifest = experiment.config, experiment.manifest()
     if manifest.imported:
         current = imported_identity(Path(manifest.imported["replies"]["file"]), manifest.imported["cases"]["file"])
         return _refuse(changes(manifest.imported, current), "replies", "score", experiment, is_a_gate)
@@ -33,7 +33,7 @@ def check_replies(experiment: Experiment, *, is_a_gate: bool = False) -> list[Ch
 
 def check_judgments(experiment: Experiment, *, is_a_gate: bool = False) -> list[Change]:
     """Do the same for the judgments."""
-    config, manifest = experiment.config, experiment.folder.manifest()
+    config, manifest = experiment.config, experiment.manifest()
     found = changes(manifest.judge, judge_identity(config))
     found += changes(manifest.judged, {"cases": experiment.folder.cases_identity(), "controls": config.controls})
     return _refuse(found, "judgments", "judge", experiment, is_a_gate)
