@@ -120,6 +120,7 @@ def rehearse(model_folder: Path, machine: Machine, nf4: bool) -> tuple[float, Tr
     # Adam's moments exist from the end of the first step, so the peak comes in the second.
     settings = [f"model={model_folder}", "train.steps=2", f"train.quantize={'nf4' if nf4 else 'auto'}"]
     training = Experiment(load_config("paper", settings, model_folder / "run")).builds[0]
+    training.count_tokens()
     plan = training.plan(machine)
     if machine.gpus > 1 and plan.strategy == "lora":
         # A model with few layers would fit whole.
@@ -192,9 +193,8 @@ def main() -> None:
         (folder / "config.json").write_text(json.dumps(settings))
         peak, plan = rehearse(folder, Machine(options.gpus[0], options.gpu_memory * GIB), options.nf4)
     gap = peak / plan.gpu_memory - 1
-    print(
-        f"{plan.strategy}, {plan.batching}: peak {peak / GIB:.1f} GiB, plan {plan.gpu_memory / GIB:.1f} GiB ({gap:+.1%})"
-    )
+    figures = f"peak {peak / GIB:.1f} GiB, plan {plan.gpu_memory / GIB:.1f} GiB ({gap:+.1%})"
+    print(f"{plan.strategy}, {plan.batching}: {figures}")
     sys.exit(abs(gap) > TOLERANCE)
 
 

@@ -69,6 +69,7 @@ def plan_training(
     model_name: str,
     recipe: Recipe,
     row_tokens: Sequence[int],
+    shared_tokens: int,
     machine: Machine,
     launcher: LauncherKind = None,
     processes: int | None = None,
@@ -79,6 +80,7 @@ def plan_training(
         model_name: The base model. Only its config is read.
         recipe: The `train` section.
         row_tokens: The number of tokens in each example.
+        shared_tokens: The number that all examples start with, which a packed pass computes only once.
         machine: The machine to plan for.
         launcher: What the accelerate config asks for.
         processes: The number of processes on all nodes. By default there is one for each GPU.
@@ -94,7 +96,7 @@ def plan_training(
 
     def memory(strategy: Strategy, rows: int, checkpointed: int) -> float:
         shards = processes if strategy == "fsdp" else 1
-        tokens = sum(longest_rows[:rows]) if is_packed else rows * longest_rows[0]
+        tokens = sum(longest_rows[:rows]) - (rows - 1) * shared_tokens if is_packed else rows * longest_rows[0]
         return training_memory(model, trainable, tokens, BYTES[precision], shards, strategy == "qlora", checkpointed)
 
     def host_memory(strategy: Strategy, per_process: float) -> float:

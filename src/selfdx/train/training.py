@@ -58,6 +58,8 @@ class Training(Build):
         self.checkpoint = self.folder.with_name(f".{self.folder.name}.checkpoint")
         # The rank of the layers that it is trained in, which is larger if it shares them with a larger adapter.
         self.loaded_rank = self.recipe.rank
+        # The number of tokens that all its examples start with, once they have been counted.
+        self._shared_tokens = 0
 
     def snapshot_at(self, step: int) -> "Training":
         return self.snapshots.setdefault(step, replace(self, step=step))
@@ -163,7 +165,7 @@ class Training(Build):
     def _plan(self, recipe: Recipe, machine: Machine, launcher: LauncherKind, processes: int | None) -> TrainingPlan:
         if self.method.needs_one_row_a_pass(recipe):
             recipe = recipe.model_copy(update={"micro_batch": 1})
-        return plan_training(self.model, recipe, self.row_tokens, machine, launcher, processes)
+        return plan_training(self.model, recipe, self.row_tokens, self._shared_tokens, machine, launcher, processes)
 
     @cached_property
     def planned(self) -> TrainingPlan:
@@ -191,15 +193,17 @@ class Training(Build):
             counts.append(sum(map(estimate_tokens, characters)))
         return counts
 
-    def plan_with_tokenizer(self) -> None:
-        """Plan again with true counts where the estimate is too low, as it is for many languages but English."""
+    def count_tokens(self) -> None:
+        """Replace the estimates with true counts, which are far higher for many languages other than English."""
         template = ChatTemplate(self.model, self.chat_template_kwargs)
-        for place, example in enumerate(self.examples):
-            tokens = 0
-            for *prompt, answer in _chats_of(example):
-                tokens += len(template.prompt_ids(prompt)) + len(template.encode(answer["content"]))
-            self.row_tokens[place] = max(self.row_tokens[place], tokens)
-        self.planned = self.plan_here()
+        prompts = []
+        self.row_tokens = []
+        for example in self.examples:
+            prompts.append(template.prompt_ids(example["prompt"]))
+            answers = [len(template.encode(chat[-1]["content"])) + 1 for chat in _chats_of(example)]
+            self.row_tokens.append(len(answers) * len(prompts[-1]) + sum(answers))
+        is_shared = [len(set(column)) == 1 for column in zip(*prompts, strict=False)]
+        self._shared_tokens = [*is_shared, False].index(False)
 
     def check(self) -> None:
         plan = self.planned

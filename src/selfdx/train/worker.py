@@ -80,13 +80,13 @@ def unfinished_by_model(
             adapter_shapes(training.model, training.recipe.modules, peft_settings(training.recipe))
             token_rows(training, "train")
             token_rows(training, "validation")
-            training.plan_with_tokenizer()
+            training.count_tokens()
         for model in {training.model for training in unfinished}:
             locate(model)
 
         # Nodes need not share a disk or be alike, and all must train the same seeds in the same way.
         PartialState(cpu=best_device() == "cpu")
-        plans = from_first_process({training.name: training.planned for training in unfinished})
+        plans = from_first_process({training.name: training.plan_here() for training in unfinished})
         unfinished = [training for training in trainings if training.name in plans]
         for training in unfinished:
             training.planned = plans[training.name]
