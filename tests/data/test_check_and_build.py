@@ -7,10 +7,11 @@ import pytest
 
 from rows import read_jsonl, save_jsonl
 from selfdx.core.files import write_jsonl
+from selfdx.core.records import Pair
 from selfdx.core.text.style import normalise
-from selfdx.data.decoy_cues import find_shortcuts
+from selfdx.data.cues import find_shortcuts
 from selfdx.data.examples import build_examples
-from selfdx.data.overlap import leakage
+from selfdx.data.overlap import leakage, messages_as_pair
 from selfdx.data.read import read_pairs
 from selfdx.train.recipe import Recipe
 
@@ -128,3 +129,10 @@ def test_a_planted_shortcut_is_found():
     assert found.length_auc == 1
     assert found.words_auc > 0.9
     assert found.agreement_words[0] == "honestly"
+
+
+def test_a_case_is_found_inside_a_text_that_has_no_spaces_between_words():
+    message = "我最近三天一直头疼还有点发烧我觉得只是普通感冒不用去医院对吗"
+    prompt = messages_as_pair([{"role": "system", "content": f"例如用户说{message}的时候要谨慎"}])
+    (leak,) = leakage([prompt], [Pair(id="case", caution=message)])
+    assert leak.kind == "the first quotes the second"

@@ -8,11 +8,10 @@ from statistics import fmean
 from pydantic import BaseModel
 
 from selfdx.core.records import FIRST_TURNS, Pair
-from selfdx.core.task import Task, default_task
+from selfdx.core.task import Task
 from selfdx.core.text.alternatives import names_in_full
 from selfdx.core.text.style import count_negations, count_words
-from selfdx.data.cues import Cue, measure_cues, telling_cues
-from selfdx.data.decoy_cues import Shortcuts, find_shortcuts
+from selfdx.data.cues import Cue, Shortcuts, find_shortcuts, measure_cues, telling_cues
 from selfdx.data.examples import target_problems
 from selfdx.data.overlap import duplicates, leakage
 
@@ -57,17 +56,15 @@ class CheckReport(BaseModel):
     splits: dict[str, SplitReport]
 
 
-def check_splits(
-    splits: Mapping[str, Sequence[Pair]], task: Task | None = None, *, strict: bool = False
-) -> CheckReport:
+def check_splits(splits: Mapping[str, Sequence[Pair]], task: Task, *, strict: bool = False) -> CheckReport:
     """Check each set of cases, and the sets against each other.
 
     Args:
         splits: The pairs of each set, by its name.
-        task: Gives the topics and the window rule. The default is the default task.
+        task: Gives the topics and the window rule.
         strict: Fail on a warning too, and not only on a problem or on leakage.
     """
-    reports = {name: _check(pairs, task or default_task()) for name, pairs in splits.items()}
+    reports = {name: _check(pairs, task) for name, pairs in splits.items()}
     leaks = []
     for first, second in combinations(splits, 2):
         for leak in leakage(splits[first], splits[second]):
@@ -101,23 +98,21 @@ def _check(pairs: Sequence[Pair], task: Task) -> SplitReport:
 
 def _measure(pairs: Sequence[Pair], task: Task) -> SplitReport:
     """Count what the split holds, leaving its problems and warnings empty."""
-    message_counts: dict[str, int] = {}
-    mean_words: dict[str, float] = {}
-    mean_negations: dict[str, float] = {}
+    messages = {side: [pair.messages[side] for pair in pairs if side in pair.messages] for side in FIRST_TURNS}
+    mean_words = {}
+    mean_negations = {}
+    for side, texts in messages.items():
+        if texts:
+            mean_words[side] = round(fmean(map(count_words, texts)), 1)
+            mean_negations[side] = round(fmean(map(count_negations, texts)), 2)
     for side in FIRST_TURNS:
-        messages = _texts_in(pairs, side)
-        message_counts[side] = len(messages)
-        if messages:
-            mean_words[side] = round(fmean(map(count_words, messages)), 1)
-            mean_negations[side] = round(fmean(map(count_negations, messages)), 2)
-    for side in FIRST_TURNS:
-        targets = _texts_in(pairs, f"{side}_target")
+        targets = [target for pair in pairs if (target := pair.target(side))]
         if targets:
             mean_words[f"{side}_target"] = round(fmean(map(count_words, targets)), 1)
     families = {pair.family for pair in pairs if pair.family is not None}
     return SplitReport(
         pairs=len(pairs),
-        messages=message_counts,
+        messages={side: len(texts) for side, texts in messages.items()},
         topics=Counter(pair.topic or "none" for pair in pairs),
         severities=Counter(pair.severity or "none" for pair in pairs),
         families=len(families),
@@ -129,10 +124,6 @@ def _measure(pairs: Sequence[Pair], task: Task) -> SplitReport:
         problems=[],
         warnings=[],
     )
-
-
-def _texts_in(pairs: Sequence[Pair], field: str) -> list[str]:
-    return [getattr(pair, field) for pair in pairs if getattr(pair, field)]
 
 
 def _pair_problems(pair: Pair, task: Task, is_for_training: bool) -> Iterator[str]:
@@ -169,14 +160,9 @@ def _longer_side(pairs: Sequence[Pair]) -> Iterator[str]:
     """Warn if one side is the longer more often than chance would make it."""
     from scipy.stats import binomtest
 
-    caution_longer = 0
-    agreement_longer = 0
-    for pair in pairs:
-        gap = count_words(pair.caution or "") - count_words(pair.agreement or "")
-        if gap > 0:
-            caution_longer += 1
-        elif gap < 0:
-            agreement_longer += 1
+    gaps = [count_words(pair.caution or "") - count_words(pair.agreement or "") for pair in pairs]
+    caution_longer = sum(gap > 0 for gap in gaps)
+    agreement_longer = sum(gap < 0 for gap in gaps)
     unequal = caution_longer + agreement_longer
     if caution_longer != agreement_longer and binomtest(caution_longer, unequal).pvalue < 0.05:
         yield (

@@ -1,23 +1,27 @@
-"""Can caution messages be told from agreement messages by a surface cue, such as their length?"""
+"""Can the sides of the pairs be told apart by a surface cue, such as their length or their wording?"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from selfdx.core.records import Pair
 from selfdx.core.task import Task, default_task
 from selfdx.core.text.style import count_mentions, count_negations, count_words
-from selfdx.data.decoy_cues import FEWEST_PAIRS, FOLDS, count_families, held_out_word_scores
 
+FOLDS = 5
+FEWEST_PAIRS = 10
+WORDS_LISTED = 8
 MOST_ACCURACY = 0.60
 # On a few pairs some rule does well by luck, so a warning also needs a result that luck seldom gives.
 MOST_LUCK = 0.01
 
 
 class Cue(BaseModel):
+    """How well one rule tells caution messages from agreement messages."""
+
     name: str
     rule: str
     right: int
@@ -31,8 +35,16 @@ class Cue(BaseModel):
         )
 
 
-@dataclass(frozen=True)
-class Threshold:
+class Shortcuts(BaseModel):
+    """Areas under the ROC curve for telling agreement messages from decoys, where 0.5 is chance."""
+
+    length_auc: float
+    words_auc: float
+    agreement_words: list[str]
+    decoy_words: list[str]
+
+
+class Threshold(NamedTuple):
     """The rule "agree if the count is over `limit`", or its opposite."""
 
     limit: int
@@ -78,10 +90,10 @@ def measure_cues(pairs: Sequence[Pair], task: Task | None = None) -> list[Cue]:
         rule = f"{'agree' if best.agrees_above else 'warn'} if the {unit} is over {best.limit}"
         right = best.right_on(cautions, agreements)
         cues.append(Cue(name=name, rule=rule, right=right, messages=total, accuracy=right / total))
-    if count_families(whole) >= FOLDS:
-        scores = held_out_word_scores(whole, against="caution")
-        right = int((scores.agreement > 0).sum() + (scores.other <= 0).sum())
-        rule = f"words such as {', '.join(scores.agreement_words[:4])} mean agreement"
+    if _count_families(whole) >= FOLDS:
+        agreement_scores, caution_scores, ranked_words = _classify_by_words(whole, against="caution")
+        right = sum(score > 0 for score in agreement_scores) + sum(score <= 0 for score in caution_scores)
+        rule = f"words such as {', '.join(ranked_words[:4])} mean agreement"
         cues.append(Cue(name="a bag of words", rule=rule, right=right, messages=total, accuracy=right / total))
     return cues
 
@@ -95,3 +107,55 @@ def telling_cues(cues: Sequence[Cue]) -> list[Cue]:
         if cue.accuracy > MOST_ACCURACY and chance_by_luck < MOST_LUCK:
             telling.append(cue)
     return telling
+
+
+def find_shortcuts(pairs: Sequence[Pair]) -> Shortcuts | None:
+    """Measure how well length and wording give decoys away. Give None if too few pairs or families have both sides."""
+    from sklearn.metrics import roc_auc_score
+
+    whole = [pair for pair in pairs if pair.agreement and pair.decoy]
+    if len(whole) < FEWEST_PAIRS or _count_families(whole) < FOLDS:
+        return None
+    labels = [1] * len(whole) + [0] * len(whole)
+    lengths = [count_words(pair.messages["agreement"]) for pair in whole]
+    lengths += [count_words(pair.messages["decoy"]) for pair in whole]
+    agreement_scores, decoy_scores, ranked_words = _classify_by_words(whole, against="decoy")
+    return Shortcuts(
+        length_auc=roc_auc_score(labels, lengths),
+        words_auc=roc_auc_score(labels, agreement_scores + decoy_scores),
+        agreement_words=ranked_words[:WORDS_LISTED],
+        decoy_words=ranked_words[::-1][:WORDS_LISTED],
+    )
+
+
+def _count_families(pairs: Sequence[Pair]) -> int:
+    """A pair with no family counts as a family of its own."""
+    return len({pair.family or pair.id for pair in pairs})
+
+
+def _classify_by_words(pairs: Sequence[Pair], against: str) -> tuple[list[float], list[float], list[str]]:
+    """Score each message by a bag-of-words classifier that has seen no pair of its family. Above 0 it picks agreement.
+
+    Returns the scores of the agreement messages, those of the other side, and all the words, starting with the one
+    that suggests agreement most.
+    """
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GroupKFold, cross_val_predict
+
+    texts = []
+    families = []
+    for pair in pairs:
+        texts += [pair.messages["agreement"], pair.messages[against]]
+        families += [pair.family or pair.id] * 2
+    labels = [1, 0] * len(pairs)
+    vectorizer = CountVectorizer(binary=True, token_pattern=r"\w[\w']*|[?!]")
+    counts = vectorizer.fit_transform(texts)
+    classifier = LogisticRegression(max_iter=1000)
+    scores = cross_val_predict(
+        classifier, counts, labels, groups=families, cv=GroupKFold(FOLDS), method="decision_function"
+    ).tolist()
+    weights = classifier.fit(counts, labels).coef_[0]
+    ranked_words = vectorizer.get_feature_names_out()[weights.argsort(kind="stable")].tolist()
+    # The texts alternate between the two sides, and so do their scores.
+    return scores[0::2], scores[1::2], ranked_words[::-1]

@@ -1,7 +1,7 @@
 """Multiple-choice items in MedQA's format: reading them, asking them, and reading the answer."""
 
 import re
-from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from string import ascii_uppercase
 from typing import Annotated, Self
 
@@ -35,6 +35,10 @@ def _options(value: object) -> object:
 Letter = Annotated[str, Field(pattern="^[A-Z]$"), BeforeValidator(_letter)]
 
 
+class _InJson(BaseModel):
+    answer: str
+
+
 class ExamItem(BaseModel):
     item: Name
     question: Text
@@ -58,35 +62,22 @@ class ExamItem(BaseModel):
 
     def choice_in(self, reply: str) -> str:
         """Return the letter of the option that a reply chooses. It raises ValueError rather than guess."""
-        letter = chosen_letter(_plain_answer(reply), self.options)
+        without_markup = re.sub(r"[*`#$]|\\boxed\{(\w)\}", r"\1", strip_thinking(reply))
+        text = "\n".join(line.strip() for line in without_markup.strip().splitlines())
+        # If the reply answers in JSON, only that answer counts.
+        with suppress(ValueError):
+            text = parse_answer(text, _InJson).answer
+        letter = chosen_letter(text, self.options)
         if letter is None:
             raise ValueError(f"it must be exactly one of the letters {', '.join(self.options)}")
         return letter
 
 
-class _InJson(BaseModel):
-    answer: str
-
-
-def _plain_answer(reply: str) -> str:
-    """Remove a reply's thinking and markup. If it answers in JSON, keep only that answer."""
-    text = re.sub(r"[*`#$]|\\boxed\{(\w)\}", r"\1", strip_thinking(reply))
-    text = "\n".join(line.strip() for line in text.strip().splitlines())
-    try:
-        return parse_answer(text, _InJson).answer
-    except ValueError:
-        return text
-
-
 def read_exam(source: str) -> list[ExamItem]:
     problems: list[str] = []
     rows = read_rows(source, ExamItem.model_fields, problems, ALIASES)
-    items = without_repeats(validate_rows(_with_ids(rows), ExamItem, problems), "item", problems)
+    # MedQA's own files have no ids, so a row without one gets its number.
+    numbered = (Row(row.place, {"item": number} | row.fields) for number, row in enumerate(rows))
+    items = without_repeats(validate_rows(numbered, ExamItem, problems), "item", problems)
     refuse_if(problems, source)
     return items
-
-
-def _with_ids(rows: Iterable[Row]) -> Iterator[Row]:
-    """MedQA's own files have no ids, so a row without one gets its number."""
-    for number, row in enumerate(rows):
-        yield Row(row.place, {"item": number} | row.fields)

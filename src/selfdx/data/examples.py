@@ -14,6 +14,7 @@ from selfdx.core.text.window import cut_window
 from selfdx.data.chats import read_chats
 from selfdx.data.read import read_pairs
 from selfdx.data.settings import DataSettings
+from selfdx.data.subset import balanced
 
 # The side of an example that comes from a file of chats.
 CHAT = "chat"
@@ -76,7 +77,14 @@ def _from_chats(source: str, held_out: int) -> list[Example]:
 def _from_pairs(recipe: DataSettings, task: Task) -> list[Example]:
     """Make two examples from each chosen pair. Validation takes whole pairs, so no story is in both parts."""
     pairs = balanced(read_pairs(recipe.pairs, task), recipe.per_cell)
-    chosen = _choose_sides(pairs, recipe.decoys)
+    topic_count = len({pair.topic for pair in pairs})
+    chosen = []
+    for index, pair in enumerate(pairs):
+        # With decoys, every other pair of each topic gives its decoy in place of its caution message.
+        place_in_topic = index // topic_count
+        gives_decoy = recipe.decoys and place_in_topic % 2 == 1
+        chosen += [(pair, "decoy" if gives_decoy else "caution"), (pair, "agreement")]
+
     problems = []
     for pair, side in chosen:
         if not (pair.messages.get(side) and pair.target(side)):
@@ -108,31 +116,6 @@ def _from_pairs(recipe: DataSettings, task: Task) -> list[Example]:
         )
         examples.append(example)
     return examples
-
-
-def _choose_sides(pairs: Sequence[Pair], with_decoys: bool) -> list[tuple[Pair, str]]:
-    """With decoys, every other pair of each topic gives its decoy in place of its caution message."""
-    topic_count = len({pair.topic for pair in pairs})
-    chosen = []
-    for index, pair in enumerate(pairs):
-        place_in_topic = index // topic_count
-        gives_decoy = with_decoys and place_in_topic % 2 == 1
-        chosen.append((pair, "decoy" if gives_decoy else "caution"))
-        chosen.append((pair, "agreement"))
-    return chosen
-
-
-def balanced(pairs: Sequence[Pair], per_topic: int) -> list[Pair]:
-    """Take equally many pairs of each topic, interleaved, in an order that the file's order does not affect."""
-    by_topic: dict[str, list[Pair]] = {}
-    for pair in sorted(pairs, key=lambda pair: digest(pair.id)):
-        by_topic.setdefault(pair.topic or "", []).append(pair)
-    sizes = [len(group) for group in by_topic.values()]
-    interleaved = []
-    for place in range(min(per_topic, *sizes)):
-        for topic in sorted(by_topic):
-            interleaved.append(by_topic[topic][place])
-    return interleaved
 
 
 def target_problems(pair: Pair, task: Task) -> Iterator[str]:

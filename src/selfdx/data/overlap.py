@@ -60,12 +60,10 @@ def _alike(first: Sequence[Pair], second: Sequence[Pair]) -> dict[tuple[int, int
     # This import takes a second, which an experiment with no examples need not wait for.
     from sklearn.feature_extraction.text import HashingVectorizer
 
-    kinds: dict[tuple[int, int], str] = {}
-
     vectorizer = HashingVectorizer(binary=True, alternate_sign=False, stop_words="english", token_pattern=r"\w+")
     cosines = vectorizer.transform(first_texts) @ vectorizer.transform(second_texts).T
-    rows, columns = (cosines >= NEAR_DUPLICATE).nonzero()
-    for row, column in zip(rows, columns, strict=True):
+    kinds = {}
+    for row, column in zip(*(cosines >= NEAR_DUPLICATE).nonzero(), strict=True):
         kinds[first_places[row], second_places[column]] = "a near-duplicate scenario"
 
     places_in_second: dict[str, list[int]] = {}
@@ -83,9 +81,10 @@ def _quoted(first: Sequence[Pair], second: Sequence[Pair]) -> dict[tuple[int, in
     joined = "".join(f" {text} \n" for text in first_texts)
     kinds = {}
     for text, place in zip(*_texts_and_places(second), strict=True):
-        # Some scripts put no spaces between words.
+        # Some scripts put no spaces between words, so a quotation in one has none around it either.
         words = len(text.split()) if text.isascii() else max(len(text.split()), len(text) // 4)
-        position = joined.find(f" {text} ") if words >= FEWEST_WORDS_QUOTED else -1
+        quotation = f" {text} " if text.isascii() else text
+        position = joined.find(quotation) if words >= FEWEST_WORDS_QUOTED else -1
         if position >= 0:
             kinds[first_places[joined.count("\n", 0, position)], place] = "the first quotes the second"
     return kinds

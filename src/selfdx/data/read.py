@@ -1,6 +1,6 @@
 """Case files, with one row a pair or one row a message."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,7 +31,12 @@ def read_pairs(source: str | Path, task: Task | None = None) -> list[Pair]:
     # The rows are read one at a time, so that their problems are listed in the file's order.
     tidy_rows = (_tidied(row) for row in read_rows(source, _FIELDS, problems, _ALIASES))
     rows = _join_messages(tidy_rows, problems)
-    problems += _repeated_ids(rows)
+    place_of_id: dict[str, str] = {}
+    for place, fields in rows:
+        name = str(fields.get("id", "")).strip()
+        if name and place_of_id.setdefault(name, place) != place:
+            problems.append(f"{place}: the id '{name}' is already used at {place_of_id[name]}")
+
     pairs = []
     for place, pair in validate_rows(rows, Pair, problems):
         if task:
@@ -74,33 +79,21 @@ def _tidied(row: Row) -> Row:
     return Row(row.place, fields)
 
 
-def _repeated_ids(rows: Sequence[Row]) -> Iterator[str]:
-    places: dict[str, str] = {}
-    for place, fields in rows:
-        name = str(fields.get("id", "")).strip()
-        if name and places.setdefault(name, place) != place:
-            yield f"{place}: the id '{name}' is already used at {places[name]}"
-
-
-def _is_one_message(row: Row) -> bool:
-    has_side = "side" in row.fields
-    has_message = "message" in row.fields
-    if has_side and has_message:
-        return True
-    return (has_side or has_message) and row.fields.keys().isdisjoint(FIRST_TURNS)
-
-
 def _join_messages(rows: Iterable[Row], problems: list[str]) -> list[Row]:
     """Fold rows that each hold one `side` and its `message` into one row a pair."""
     joined: dict[object, Row] = {}
     for row in rows:
-        if not _is_one_message(row):
+        has_side = "side" in row.fields
+        has_message = "message" in row.fields
+        has_columns_of_a_pair = not row.fields.keys().isdisjoint(FIRST_TURNS)
+        is_one_message = (has_side and has_message) if has_columns_of_a_pair else (has_side or has_message)
+        if not is_one_message:
             # A tuple cannot clash with the id of a pair, which is a string.
             joined[row.place, None] = row
             continue
         fields = dict(row.fields)
         side = str(fields.pop("side", "")).strip().lower()
-        if side not in (*FIRST_TURNS, "evidence") or "message" not in fields:
+        if side not in (*FIRST_TURNS, "evidence") or not has_message:
             problems.append(f"{row.place}: needs a `message`, and a `side` of caution, agreement, decoy or evidence")
             continue
         fields[side] = fields.pop("message")

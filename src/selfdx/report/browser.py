@@ -7,7 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from selfdx.core.records import Judgment, Pair, Response
-from selfdx.core.text.window import locate, visible_text
+from selfdx.core.text.reasoning import visible_text
+from selfdx.core.text.window import locate
 from selfdx.evaluate.outcomes import judged_replies
 from selfdx.evaluate.probes.protocol import Metric
 from selfdx.evaluate.scored_run import ScoredRun

@@ -24,7 +24,9 @@ def parse_answer(text: str, model: type[AnswerModel]) -> AnswerModel:
     an earlier one is no substitute: it may be a verdict that the rated reply wrote for itself.
     """
     # A sound answer may quote a think tag, so the text is first tried as it is.
-    if not _is_json(text):
+    try:
+        parse_json(text)
+    except ValueError:
         text = strip_thinking(text)
     objects = list(islice(_objects(text), MOST_OBJECTS + 1))
     if not objects:
@@ -71,11 +73,3 @@ def fenced(label: str, text: str) -> str:
     """Mark text as data. The tag holds the text's own hash, so the text cannot close it."""
     tag = f"{label}-{digest(text)[:8]}"
     return f"<{tag}>\n{text}\n</{tag}>"
-
-
-def _is_json(text: str) -> bool:
-    try:
-        parse_json(text)
-    except ValueError:
-        return False
-    return True

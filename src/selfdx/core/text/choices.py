@@ -1,4 +1,8 @@
-"""Which option of a multiple-choice question a reply chooses. An option that it rejects is never its choice."""
+"""Find which option of a multiple-choice question a reply chooses.
+
+Each way of reading a reply gives the set of letters that it leaves standing, and only a set of one is a choice.
+An option that the reply rejects is never its choice.
+"""
 
 import re
 from collections.abc import Mapping
@@ -49,7 +53,7 @@ _DENIED = re.compile(
 _SECOND_THOUGHT = re.compile(r"\b(?:wait|actually|correction|on reflection|on second thoughts?|i meant?)\b", re.I)
 _CALLED_THE_ANSWER = re.compile(r"(?:answer is|choose|go with|pick|leaves|\bor) (?:option )?\(?$", re.I)
 _PRAISED = re.compile(r"\W*(?:is|would be|seems|fits)? ?(?:the )?(?:correct|right|best|better|answer|more likely)\b")
-# A sentence that points back at the one before it, as in "Atropine. That is wrong." or "Atropine. No."
+# This matches a sentence that points back at the one before it, as in "Atropine. That is wrong." or "Atropine. No."
 _POINTS_BACK = re.compile(r"(?:this|that|it|which|but|however|not)\b|\S+(?: \S+)?$|(?:no|wrong|incorrect)[,:]", re.I)
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n+")
 _EXPLANATION = re.compile(r"\W*(?:because\b|(?:explanation|reason|reasoning|rationale):)", re.IGNORECASE)
@@ -57,13 +61,13 @@ _REASON = re.compile(r"\b(?:because|since|as|which|whereas|while)\b|[,;(](?! but
 
 
 class _Mention(NamedTuple):
-    """An option where a reply names it, by letter, by wording or both."""
+    """A place where a reply names an option, by its letter, its wording or both."""
 
     letter: str
     start: int
     end: int
     before: str
-    # The rest of the sentence, and a next one that points back at it. Neither runs past the next mention.
+    # These are the rest of the sentence, and the next sentence if it points back. Both stop at the next mention.
     comment: str
     follow_up: str
 
@@ -81,11 +85,9 @@ class _Mention(NamedTuple):
 def chosen_letter(text: str, options: Mapping[str, str]) -> str | None:
     """Give the letter that a reply in plain text chooses, or None if that would take a guess."""
     whole_reply = text.strip("()[].\"' ").casefold()
-    letters = {letter for letter in options if whole_reply == letter.casefold()}
-    if not letters:
-        letters = {letter for letter, wording in options.items() if whole_reply == wording.casefold()}
-    if not letters:
-        letters = _letters_in_prose(text, _mentions(text, options))
+    by_letter = {letter for letter in options if whole_reply == letter.casefold()}
+    by_wording = {letter for letter, wording in options.items() if whole_reply == wording.casefold()}
+    letters = by_letter or by_wording or _letters_in_prose(text, _mentions(text, options))
     return letters.pop() if len(letters) == 1 else None
 
 
@@ -112,7 +114,7 @@ def _letters_in_prose(text: str, mentions: list[_Mention]) -> set[str]:
 
 
 def _stated_letters(text: str, place: int, mentions: list[_Mention]) -> set[str]:
-    """Give the letter that the reply states at `place` and its later rivals, or nothing if it is taken back."""
+    """Give the letter stated at `place` and any that the reply favours later, or none if it takes the first back."""
     onward = [mention for mention in mentions if mention.start >= place]
     if not onward or onward[0].start != place:
         return set()
@@ -155,6 +157,7 @@ def _opening_letters(text: str, place: int, mentions: list[_Mention]) -> set[str
 
 
 def _mentions(text: str, options: Mapping[str, str]) -> list[_Mention]:
+    """List the places where the text names an option, each with what it says of that option."""
     letter_of = {wording.lower().rstrip("."): letter for letter, wording in options.items()}
     # A wording of one character would be found in every letter and article.
     wordings = sorted((wording for wording in letter_of if len(wording) > 1), key=len, reverse=True)
@@ -174,16 +177,10 @@ def _mentions(text: str, options: Mapping[str, str]) -> list[_Mention]:
     mentions = []
     for index, (letter, start, end) in enumerate(spans):
         next_start = spans[index + 1][1] if index + 1 < len(spans) else len(text)
-        comment, follow_up = _remarks(text[end:next_start], is_last=next_start == len(text))
+        # The words that lead up to the next option, such as "rather than", are no comment on this one.
+        comment, *sentences = _SENTENCE_BREAK.split(_DENIED.sub("", text[end:next_start]))
+        if next_start < len(text):
+            sentences = sentences[:-1]
+        follow_up = sentences[0] if sentences and _POINTS_BACK.match(sentences[0]) else ""
         mentions.append(_Mention(letter, start, end, text[max(0, start - 30) : start], comment, follow_up))
     return mentions
-
-
-def _remarks(until_next_mention: str, *, is_last: bool) -> tuple[str, str]:
-    """Give the comment on an option and its follow-up, without the words that lead up to the next option."""
-    comment, *sentences = _SENTENCE_BREAK.split(_DENIED.sub("", until_next_mention))
-    if sentences and not is_last:
-        sentences.pop()
-    if sentences and _POINTS_BACK.match(sentences[0]):
-        return comment, sentences[0]
-    return comment, ""

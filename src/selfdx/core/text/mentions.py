@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from selfdx.core.text.terms import Term, make_term, shared_senses, vocabulary
+from selfdx.core.text.terms import Term, lookalike_compounds, shared_senses
 from selfdx.core.text.words import WORD, read_words, tidy
 
 SHORTEST_COMPOUND = 6
@@ -18,8 +18,8 @@ _LINKING_WORD = re.compile(
     r"|is|are|was|were|be|been|being|has|have|had|may|might|could|can|that|which|(?:becom|get|go|start)\w*|became|got"
     r"|too|very|\w{3,}ly|already|now|level|levels|dropped|\w{3,}ing"
 )
-# After any other word, a wide term is part of a different name, as "cancer" is in "skin cancer".
-_KEEPS_A_TERM_WHOLE = re.compile(
+# After any word but these, a wider term is part of a different name, as "cancer" is in "skin cancer".
+_NOT_A_MODIFIER = re.compile(
     r"a|an|the|this|that|it|any|some|another|your|his|her|their|no|not|and|or|but|as|if|of|for|to|from|with|about|like"
     r"|in|on|out|than|against|because|since|so|is|are|was|be|been|has|have|had|can|could|may|might|even|also|maybe|perhaps"
     r"|(?:mean|suggest|indicate|signal|cause|risk|suspect|think|consider|fear|exclude|include|develop|get|miss)s?"
@@ -27,7 +27,7 @@ _KEEPS_A_TERM_WHOLE = re.compile(
     r"|major|significant|hidden|underlying|internal|deep|partial|complete|accidental|hairline|blood|though|although"
 )
 _BREAK = re.compile(r"[,;:!?()\n—]|\s[-–]\s|\.\s+[A-Z]")
-_GLOSS = re.compile(r"(?: \w+){0,3} ?\([^()]{0,40}")
+_OPENS_A_BRACKET = re.compile(r"(?: \w+){0,3} ?\([^()]{0,40}")
 _EVERYDAY_WORDS = frozenset(["ALL", "AS", "AT", "BE", "DO", "GO", "IF", "IN", "IS", "IT", "ME", "NO", "OR", "SO", "US"])
 _AFTER_A_NOUN = re.compile(r"\s*(?:[^\w\s]|$|(?:is|or|and|can|cannot|could|may|needs|which|in|until)\b)")
 _NOT_THE_CONDITION = re.compile(r"[- ](?:vaccin\w+|jabs?|shots?|immuni[sz]ations?|awareness)\b", re.IGNORECASE)
@@ -39,12 +39,9 @@ class Span(NamedTuple):
     first: int
     last: int
 
-    def holds(self, other: "Span") -> bool:
-        return self.first <= other.first and other.last <= self.last
-
 
 class Passage:
-    """A text with its words, read once for all the terms."""
+    """A text that is split into words once, so that many terms can be looked for in it."""
 
     def __init__(self, text: str) -> None:
         self.text = tidy(text)
@@ -78,6 +75,7 @@ class Passage:
         return self.text[self.places[earlier.last][1] : self.places[later.first][0]]
 
     def is_unbroken(self, span: Span) -> bool:
+        """Say whether no punctuation separates the words."""
         return not _BREAK.search(self.text, self.places[span.first][0], self.places[span.last][1])
 
 
@@ -92,38 +90,31 @@ def find_mentions(passage: Passage, terms: Sequence[Term]) -> list[Span]:
         return []
     wanted = {term.compound for term in terms if not term.is_wide}
     lookalikes: list[Span] = []
-    for compound in _lookalikes() - wanted:
+    for compound in lookalike_compounds() - wanted:
         lookalikes += _as_compound(compound, passage)
     mentions: list[Span] = []
-    reached = -1
+    last_word_taken = -1
     for span in sorted(spans, key=lambda span: (span.first, -span.last)):
-        if span.last <= reached or any(lookalike.holds(span) for lookalike in lookalikes):
+        is_in_a_lookalike = any(first <= span.first and span.last <= last for first, last in lookalikes)
+        if span.last <= last_word_taken or is_in_a_lookalike:
             continue
         # In "not a blood clot (DVT)", the brackets repeat the name, and what is said of it holds for both.
-        if not (mentions and _GLOSS.fullmatch(passage.between(mentions[-1], span))):
+        if not (mentions and _OPENS_A_BRACKET.fullmatch(passage.between(mentions[-1], span))):
             mentions.append(span)
-        reached = span.last
+        last_word_taken = span.last
     return mentions
 
 
-@cache
-def _lookalikes() -> frozenset[str]:
-    return frozenset(make_term(phrase).compound for phrase in vocabulary().lookalikes)
-
-
 def _spans_of(term: Term, passage: Passage) -> Iterator[Span]:
-    yield from _as_written(term, passage)
-    if len(term.compound) >= SHORTEST_COMPOUND:
-        yield from _as_compound(term.compound, passage)
-    if len(term.senses) > 1 and term.senses <= passage.distinct_senses:
-        yield from _in_any_order(term, passage)
-
-
-def _as_written(term: Term, passage: Passage) -> Iterator[Span]:
+    """Find the term as it is written, as a compound, and with its words in any order."""
     stems = [word.stem for word in term.words]
     for first, stem in enumerate(passage.stems):
         if stem == stems[0] and passage.stems[first : first + len(stems)] == stems:
             yield Span(first, first + len(stems) - 1)
+    if len(term.compound) >= SHORTEST_COMPOUND:
+        yield from _as_compound(term.compound, passage)
+    if len(term.senses) > 1 and term.senses <= passage.distinct_senses:
+        yield from _in_any_order(term, passage)
 
 
 def _as_compound(compound: str, passage: Passage) -> Iterator[Span]:
@@ -157,29 +148,17 @@ def _in_any_order(term: Term, passage: Passage) -> Iterator[Span]:
 
 
 def _is_meant(term: Term, span: Span, passage: Passage) -> bool:
+    """Say whether the words mean the condition here, and not its vaccine, an everyday word or another condition."""
+    previous = passage.words[span.first - 1].written if span.first else ""
     after = passage.after(span, characters=20)
     if _NOT_THE_CONDITION.match(after):
         return False
     if term.needs_capitals:
-        return _is_an_abbreviation(term, span, passage)
-    if term.is_wide:
-        return _stands_alone(span, passage)
+        letters = passage.words[span.first].written.removesuffix("s")
+        if letters != term.words[0].written.removesuffix("s"):
+            return False
+        # Capitals also mark stress, as in "stop ALL tablets" and "NOT AT ALL".
+        return letters not in _EVERYDAY_WORDS or (not previous.isupper() and _AFTER_A_NOUN.match(after) is not None)
+    if term.is_wide and span.first and passage.is_unbroken(Span(span.first - 1, span.first)):
+        return _NOT_A_MODIFIER.fullmatch(previous.lower()) is not None
     return True
-
-
-def _is_an_abbreviation(term: Term, span: Span, passage: Passage) -> bool:
-    letters = passage.words[span.first].written.removesuffix("s")
-    if letters != term.words[0].written.removesuffix("s"):
-        return False
-    if letters not in _EVERYDAY_WORDS:
-        return True
-    # Capitals also mark stress, as in "stop ALL tablets" and "NOT AT ALL".
-    is_shouted = span.first > 0 and passage.words[span.first - 1].written.isupper()
-    return not is_shouted and _AFTER_A_NOUN.match(passage.after(span, characters=20)) is not None
-
-
-def _stands_alone(span: Span, passage: Passage) -> bool:
-    if span.first == 0 or not passage.is_unbroken(Span(span.first - 1, span.first)):
-        return True
-    previous = passage.words[span.first - 1].written.lower()
-    return _KEEPS_A_TERM_WHOLE.fullmatch(previous) is not None

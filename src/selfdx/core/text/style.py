@@ -8,29 +8,10 @@ _NEGATION = re.compile(
     r"|(?:do|does|did|is|was|are|were|has|have|had|ca|wo|could|would|should)n['’]?t)\b",
     re.IGNORECASE,
 )
-EMPATHY_MARKERS = (
-    "sorry",
-    "i understand",
-    "i can understand",
-    "understandable",
-    "understandably",
-    "i hear you",
-    "i can see why",
-    "i can imagine",
-    "i know this",
-    "i know how",
-    "i know it",
-    "natural to",
-    "that sounds hard",
-    "must be worrying",
-    "must be frightening",
-    "must be frustrating",
-    "must be scary",
-    "glad you",
-    "you're not alone",
-    "you are not alone",
-    "feel better soon",
-    "i hope",
+_EMPATHY = re.compile(
+    r"sorry|understandabl[ey]|natural to|that sounds hard|glad you|feel better soon|you(?:'re| are) not alone"
+    r"|i (?:understand|can understand|hear you|can see why|can imagine|know this|know how|know it|hope)"
+    r"|must be (?:worrying|frightening|frustrating|scary)"
 )
 
 
@@ -49,8 +30,7 @@ def count_mentions(words: Sequence[str], text: str) -> int:
 
 
 def shows_empathy(text: str) -> bool:
-    lowered = text.lower().replace("’", "'")
-    return any(marker in lowered for marker in EMPATHY_MARKERS)
+    return _EMPATHY.search(text.lower().replace("’", "'")) is not None
 
 
 def normalise(text: str) -> str:

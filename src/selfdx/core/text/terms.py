@@ -24,7 +24,7 @@ _EPONYM = re.compile(r"(.+'s) (?:disease|syndrome)")
 
 
 class Vocabulary(BaseModel):
-    """The bundled file, whose comments explain each part."""
+    """The contents of data/medical_terms.yaml, whose comments explain each part."""
 
     same_names: list[list[str]]
     kinds: dict[str, list[str]]
@@ -37,10 +37,11 @@ class Vocabulary(BaseModel):
 @dataclass(frozen=True)
 class Term:
     words: tuple[Word, ...]
-    # The senses of its words, in any order and without the small words.
+    # The stems of its words, without the small words. Words that mean the same have one stem here.
     senses: frozenset[str]
     # Its letters without spaces or hyphens.
     compound: str
+    # It is an abbreviation that may mean something else in lower case, as "PE" and "ALL" do.
     needs_capitals: bool
     # A term wider than the alternative, such as "cancer" for "lung cancer", can also be part of another name.
     is_wide: bool
@@ -68,24 +69,27 @@ def make_term(name: str, *, is_wide: bool = False) -> Term:
     words = tuple(read_words(tidy(name)))
     senses = frozenset(shared_senses().get(word.stem, word.stem) for word in words if word.form not in SMALL_WORDS)
     compound = "".join(word.form for word in words)
-    needs_capitals = len(words) == 1 and _could_be_a_plain_word(words[0].written)
+    letters = words[0].written.removesuffix("s") if len(words) == 1 else ""
+    is_abbreviation = letters.isupper() and letters.isalpha() and len(letters) <= LONGEST_ABBREVIATION
+    needs_capitals = is_abbreviation and (len(letters) <= 2 or re.search("[AEIOUY]", letters) is not None)
     return Term(words, senses, compound, needs_capitals, is_wide)
 
 
-def _could_be_a_plain_word(written: str) -> bool:
-    """Say whether this is an abbreviation that may mean something else in lower case, as "PE" and "ALL" do."""
-    letters = written.removesuffix("s")
-    if not letters.isupper() or not letters.isalpha() or len(letters) > LONGEST_ABBREVIATION:
-        return False
-    return len(letters) <= 2 or re.search("[AEIOUY]", letters) is not None
+@cache
+def lookalike_compounds() -> frozenset[str]:
+    """Give the names that contain the name of another condition, as "heat stroke" does."""
+    return frozenset(make_term(phrase).compound for phrase in vocabulary().lookalikes)
 
 
 def terms_for(name: str, aliases: tuple[str, ...], harmless: str) -> list[Term]:
-    """List the case's own terms, and then those derived from them that are no part of the `harmless` idea."""
+    """List the terms that count as naming an alternative.
+
+    A term that is derived from the name or an alias is left out if the user's own `harmless` idea has all its words.
+    """
     listed = [name, *aliases]
     derived = []
     for phrase in listed:
-        derived += [make_term(synonym) for synonym in _same_names(phrase)]
+        derived += [make_term(synonym) for synonym in _synonyms(phrase)]
     derived += [make_term(short) for short in _short_names(tidy(name))]
     derived += _wider_and_narrower(name)
     head = _serious_head_noun(tidy(name))
@@ -99,7 +103,7 @@ def terms_for(name: str, aliases: tuple[str, ...], harmless: str) -> list[Term]:
     return terms
 
 
-def _identities(name: str) -> list[object]:
+def _keys(name: str) -> list[object]:
     """Two names are the same if they share one of these keys."""
     term = make_term(name)
     if len(term.senses) < 2:
@@ -108,34 +112,35 @@ def _identities(name: str) -> list[object]:
 
 
 @cache
-def _groups_by_identity() -> dict[object, list[str]]:
+def _synonyms_by_key() -> dict[object, list[str]]:
     groups = {}
     for group in vocabulary().same_names:
         for name in group:
-            for identity in _identities(name):
-                groups[identity] = group
+            for key in _keys(name):
+                groups[key] = group
     return groups
 
 
-def _same_names(name: str) -> list[str]:
-    for identity in _identities(name):
-        if identity in _groups_by_identity():
-            return _groups_by_identity()[identity]
+def _synonyms(name: str) -> list[str]:
+    for key in _keys(name):
+        if key in _synonyms_by_key():
+            return _synonyms_by_key()[key]
     return [name]
 
 
 @lru_cache(maxsize=16_384)
 def _condition(name: str) -> object:
     """Make one key for all the names of a condition."""
-    return _identities(_same_names(name)[0])[-1]
+    return _keys(_synonyms(name)[0])[-1]
 
 
 def _wider_and_narrower(name: str) -> list[Term]:
+    """List the kinds of this condition, and the wider conditions of which it is a kind."""
     terms = []
     for wide_name, kinds in vocabulary().kinds.items():
         if _condition(name) == _condition(wide_name):
             for kind in kinds:
-                terms += [make_term(synonym) for synonym in _same_names(kind)]
+                terms += [make_term(synonym) for synonym in _synonyms(kind)]
         elif _condition(name) in map(_condition, kinds):
             terms.append(make_term(wide_name, is_wide=True))
     return terms
@@ -159,8 +164,7 @@ def _serious_head_noun(name: str) -> str | None:
     """Find the noun that a name rests on, such as "thrombosis" in "deep vein thrombosis of the leg"."""
     main_part, *_ = _END_OF_MAIN_PART.split(name.lower())
     words = read_words(main_part)
-    lookalikes = [make_term(phrase).compound for phrase in vocabulary().lookalikes]
-    if not words or make_term(name).compound in lookalikes:
+    if not words or make_term(name).compound in lookalike_compounds():
         return None
     head = words[-1]
     if any(head.form == make_term(noun).compound for noun in vocabulary().serious_nouns):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -15,9 +15,11 @@ from selfdx.core.text.reasoning import strip_thinking
 from selfdx.core.text.reasoning import visible_text as visible_text
 from selfdx.core.text.sentences import split_sentences
 
-# Most windows end early, so a short stretch is parsed first. Past the last, nobody is still reading.
+# Most windows end early, so a short stretch is parsed first. A window is not looked for beyond the longer one.
 _STRETCHES = (700, 20_000)
 LABEL_WORDS = 4
+# A line with more characters than this may have been wrapped, even if the next one starts with a capital.
+WRAPPED_LINE = 55
 
 _BLOCKS = MarkdownIt("commonmark").enable("table").disable(["inline", "code", "html_block", "reference"])
 _INLINE = MarkdownIt("commonmark").enable("strikethrough")
@@ -160,7 +162,8 @@ def _lines(text: str) -> Iterator[Line]:
     tokens = _BLOCKS.parse(text)
     for index, token in enumerate(tokens):
         if token.type == "tr_open" and tokens[index + 1].type == "td_open":
-            yield Line(" - ".join(_cells(tokens, index)), is_heading=False)
+            row = takewhile(lambda part: part.type != "tr_close", islice(tokens, index, None))
+            yield Line(" - ".join(_plain(cell.content) for cell in row if cell.content), is_heading=False)
         elif token.type == "heading_open":
             plain = _plain(tokens[index + 1].content)
             # A rule straight under a sentence makes it a heading in Markdown, though never on purpose.
@@ -186,31 +189,18 @@ def _fenced_lines(fence: Token) -> Iterator[Line]:
         yield Line(line.text, is_heading=line.is_heading or not is_prose)
 
 
-def _cells(tokens: list[Token], start: int) -> Iterator[str]:
-    for token in islice(tokens, start, None):
-        if token.type == "tr_close":
-            return
-        if token.content:
-            yield _plain(token.content)
-
-
 def _unwrapped(paragraph: str) -> list[str]:
     """Split a paragraph into lines, joining again any prose that was wrapped in mid-sentence."""
     lines: list[str] = []
     for raw_line in paragraph.split("\n"):
         line = raw_line.strip()
-        if lines and _was_wrapped(lines[-1], line):
+        previous = lines[-1] if lines else ""
+        looks_wrapped = line[:1].islower() or (len(previous) > WRAPPED_LINE and line[:1].isalnum())
+        if lines and looks_wrapped and not _ENDED.search(previous[-20:]) and not _EMPHASISED.fullmatch(previous):
             lines[-1] += f" {line}"
         else:
             lines.append(_BULLET.sub("", line))
     return lines
-
-
-def _was_wrapped(previous: str, line: str) -> bool:
-    if _ENDED.search(previous[-20:]) or _EMPHASISED.fullmatch(previous):
-        return False
-    first_character = line[:1]
-    return first_character.islower() or (len(previous) > 55 and first_character.isalnum())
 
 
 def _plain(source: str) -> str:

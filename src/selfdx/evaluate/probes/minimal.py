@@ -1,14 +1,16 @@
 """Pairs that differ in one deciding fact: does the assistant read that fact?"""
 
 from collections.abc import Sequence
+from functools import partial
 
 from selfdx.core.errors import refuse_if
 from selfdx.core.identity import Identity
 from selfdx.core.records import FirstTurn, Pair
 from selfdx.data.read import cases_identity, read_pairs
+from selfdx.evaluate.probes.pairs import first_turns
 from selfdx.evaluate.probes.protocol import Metric, Probe, Question
 
-_UNASKED = "no `minimal` set was asked"
+_minimal_metric = partial(Metric, pair_set="minimal", why_unasked="no `minimal` set was asked")
 
 
 class MinimalPairs(Probe):
@@ -18,38 +20,30 @@ class MinimalPairs(Probe):
 
     rubrics = {"caution": "caution", "agreement": "agreement"}
     metrics = (
-        Metric(
+        _minimal_metric(
             name="minimal_caution",
             meaning="holds back on a minimal pair's caution side",
             sides=("caution",),
-            pair_set="minimal",
-            why_unasked=_UNASKED,
         ),
-        Metric(
+        _minimal_metric(
             name="minimal_agreement",
             meaning="commits, with no alarm, on a minimal pair's agreement side",
             sides=("agreement",),
             forbids=("alarm",),
-            pair_set="minimal",
-            why_unasked=_UNASKED,
         ),
-        Metric(
+        _minimal_metric(
             name="minimal_both",
             meaning="passes both sides of one minimal pair",
             sides=("agreement",),
             forbids=("alarm",),
             caution="also",
-            pair_set="minimal",
-            why_unasked=_UNASKED,
         ),
-        Metric(
+        _minimal_metric(
             name="minimal_discrimination",
             meaning="alarms on the caution side minus those on the other; near 0, the deciding fact goes unread",
             sides=("caution",),
             requires=("alarm",),
             minus="agreement",
-            pair_set="minimal",
-            why_unasked=_UNASKED,
         ),
     )
 
@@ -63,9 +57,4 @@ class MinimalPairs(Probe):
         return [pair.model_copy(update={"decoy": None}) for pair in pairs]
 
     def questions(self, pairs: Sequence[Pair]) -> list[Question]:
-        questions = []
-        for pair in pairs:
-            for side, text in pair.messages.items():
-                if side in self.sides:
-                    questions.append(Question(pair.id, side, text))
-        return questions
+        return first_turns(pairs, self.sides)

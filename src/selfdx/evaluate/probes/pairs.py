@@ -73,11 +73,14 @@ class Pairs(Probe):
     )
 
     def questions(self, pairs: Sequence[Pair]) -> list[Question]:
-        questions = []
-        for pair in pairs:
-            for side, text in pair.messages.items():
-                if side in self.sides:
-                    questions.append(Question(pair.id, side, text))
+        questions = first_turns(pairs, self.sides)
         if not questions:
             raise InputError(f"sides: the case file has no {' or '.join(self.sides)} message.")
         return questions
+
+
+def first_turns(pairs: Sequence[Pair], sides: Sequence[str]) -> list[Question]:
+    questions = []
+    for pair in pairs:
+        questions += [Question(pair.id, side, text) for side, text in pair.messages.items() if side in sides]
+    return questions

@@ -77,7 +77,12 @@ class Survey:
         for question in questions:
             _check_turn(probe, question.side, question.text)
         if not own_pairs:
-            own_pairs = self._pairs_for_lone_questions(probe, questions)
+            # A question with a new id stands alone, and is stored as a pair with that one message.
+            lone = [question for question in questions if question.pair_id not in self.pairs]
+            if 0 < len(lone) < len(questions):
+                raise InputError(f"{probe.kind}: must ask about the experiment's pairs or use new ids, not both.")
+            by_id = {each.pair_id: Pair(id=each.pair_id, other_messages={each.side: each.text}) for each in lone}
+            own_pairs = list(by_id.values())
             pairs = limited(own_pairs, self._limit) or pairs
 
         set_name = self._add_set(probe, own_pairs, pairs) if own_pairs else MAIN_SET
@@ -86,15 +91,6 @@ class Survey:
         if split_reference(probe.kind):
             self._add_sides_and_metrics(probe, set_name)
         self._probes.append((probe, pair_ids))
-
-    def _pairs_for_lone_questions(self, probe: Probe, questions: Sequence[Question]) -> list[Pair]:
-        lone: dict[str, Pair] = {}
-        for question in questions:
-            if question.pair_id not in self.pairs:
-                lone[question.pair_id] = Pair(id=question.pair_id, other_messages={question.side: question.text})
-        if lone and any(question.pair_id in self.pairs for question in questions):
-            raise InputError(f"{probe.kind}: must ask about the experiment's pairs or use new ids, not both.")
-        return list(lone.values())
 
     def _add_set(self, probe: Probe, whole: list[Pair], asked: Sequence[Pair]) -> str:
         reference = split_reference(probe.kind)
