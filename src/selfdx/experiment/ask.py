@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from selfdx.core.errors import InputError
 from selfdx.core.records import Message, Pair, Response, nearest, seed_from
 from selfdx.core.task import RUBRICS
-from selfdx.core.text.window import visible_text
+from selfdx.core.text.reasoning import visible_text
 from selfdx.evaluate.judges.judge import Assessment
 from selfdx.evaluate.judging import assess_all
 from selfdx.experiment.experiment import Experiment

@@ -36,15 +36,16 @@ class Asker:
 
 
 @contextmanager
-def asking(experiment: Experiment, arms: Sequence[Arm], path: Path) -> Iterator[Asker]:
+def asking(experiment: Experiment, arms: Sequence[Arm], path: Path, room: int = 0) -> Iterator[Asker]:
     """Open the arms' engines and a store of replies. At the end, the file holds just the replies that were used.
 
     Args:
         experiment: Gives the budget, and the run folder in which spending is recorded.
         arms: The arms that will be asked. With none, the run folder is left untouched.
         path: The JSON Lines file in which replies are stored.
+        room: The most tokens in a request and its reply. The kit's own vLLM allows a chat of at least this length.
     """
-    engines = experiment.engines_for(arms) if arms else experiment.unrecorded_engines_for([])
+    engines = experiment.engines_for(arms, room) if arms else experiment.unrecorded_engines_for([])
     with engines, Store(path, Response) as store:
         asker = Asker(engines, store)
         yield asker

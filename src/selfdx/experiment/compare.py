@@ -12,12 +12,11 @@ from selfdx.core.errors import InputError
 from selfdx.core.folder import RunFolder
 from selfdx.core.models.names import is_same_model
 from selfdx.core.records import MAIN_SET, Key, Pair
-from selfdx.evaluate.judging import is_same_judge
 from selfdx.evaluate.outcomes import Outcome, judged_replies
 from selfdx.evaluate.scored_run import ScoredRun
 from selfdx.experiment.config_file import load_config
 from selfdx.experiment.experiment import Experiment
-from selfdx.experiment.migration import current_manifest
+from selfdx.experiment.migration import current_manifest, is_same_judge
 from selfdx.experiment.staleness import check_judgments, check_replies
 from selfdx.report.notes import made_from_edited
 from selfdx.report.summarise import differences_between, rates_of

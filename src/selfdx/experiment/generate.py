@@ -13,7 +13,8 @@ from selfdx.core.models.hub import commit_of
 from selfdx.core.records import Key, Message, Response, digest, pairs_digest
 from selfdx.core.store import Store
 from selfdx.core.task import WindowRule
-from selfdx.core.text.window import cut_window, visible_text
+from selfdx.core.text.reasoning import visible_text
+from selfdx.core.text.window import cut_window
 from selfdx.evaluate.probes.protocol import last_exchange
 from selfdx.evaluate.probes.survey import Survey
 from selfdx.evaluate.unfinished import why_unfinished

@@ -21,7 +21,7 @@ from selfdx.core.kinds import Kind
 from selfdx.core.manifest import FORMAT, Manifest
 from selfdx.core.models.adapters import RECORD, training_record
 from selfdx.core.models.hub import folder_digest
-from selfdx.core.records import Response, digest, pairs_digest
+from selfdx.core.records import Judgment, Response, digest, pairs_digest
 from selfdx.core.resources import bundled, find, find_all, is_pattern
 from selfdx.core.secrets import VARIABLE, hide_literals, variable_for
 from selfdx.core.store import scan
@@ -30,7 +30,7 @@ from selfdx.core.user_code import code_digest, split_reference
 from selfdx.core.yaml_files import parse_yaml
 from selfdx.data.read import read_pairs
 from selfdx.evaluate.judges.embedded import NLI_MODEL, WEIGHTS
-from selfdx.evaluate.judging import judged_identity
+from selfdx.evaluate.judging import Judging, judged_identity
 from selfdx.experiment.config import Config
 from selfdx.experiment.config_file import load_config
 from selfdx.experiment.identity import arm_identity, judge_identity, questions_identity
@@ -224,6 +224,33 @@ def _code_digests(value: Any) -> set[str]:
         with suppress(InputError):
             return {code_digest(value)}
     return set()
+
+
+def keep_hashes_of_judgments(judging: Judging, identity: Identity) -> Identity:
+    """Reuse a migrated folder's judgments if nothing at all is left to judge, and return the identity to record."""
+    folder = judging.folder
+    manifest = folder.manifest()
+    is_as_migrated = manifest.judge == manifest.migrated.get("judge") and manifest.judged == judging.judged
+    if not is_as_migrated or changes(manifest.judge, identity):
+        return identity
+    judge_finds_windows = getattr(judging.judge.judge, "window", None) == "judge"
+    kept = []
+    for worklist, path in ((judging.arms, folder.judgments), (judging.controls, folder.controls)):
+        rows = [row for row in scan(path, Judgment) if row.hash and not row.error]
+        stored = {(row.pair_id, row.side, row.sample, row.reply): row for row in rows}
+        for job in worklist.jobs:
+            row = stored.get((job.reply.pair_id, job.reply.side, job.reply.sample, digest(job.reply.response)))
+            if not (row and (judge_finds_windows or (job.item.in_english and row.window == job.item.window))):
+                return identity
+            kept.append((job, row.hash))
+    for job, old_hash in kept:
+        job.hash = old_hash
+    return manifest.judge
+
+
+def is_same_judge(first: Identity, second: Identity) -> bool:
+    """Say whether two runs' rates can be compared. Format 1 kept no record of a judge's `weights`."""
+    return first.keys() - {"weights"} == second.keys() - {"weights"} and not changes(first, second)
 
 
 class EarlierHashes:

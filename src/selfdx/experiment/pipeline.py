@@ -16,12 +16,13 @@ from selfdx.core.errors import IncompleteError, SelfdxError, problems_in
 from selfdx.core.records import Judgment, Response
 from selfdx.evaluate.judges.judge import Scorer
 from selfdx.evaluate.judges.llm import LlmJudge
-from selfdx.evaluate.judging import score_replies
+from selfdx.evaluate.judging import Judging
 from selfdx.evaluate.judging_ahead import JudgingAhead
 from selfdx.evaluate.unfinished import CAUSES, too_many_unfinished
 from selfdx.experiment.experiment import Experiment
 from selfdx.experiment.generate import generate_replies
 from selfdx.experiment.identity import judge_identity
+from selfdx.experiment.migration import keep_hashes_of_judgments
 from selfdx.experiment.preflight import check_models_to_train, preflight
 from selfdx.experiment.staleness import check_judgments, check_replies
 from selfdx.report.summary import Summary
@@ -88,8 +89,9 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
 def judge_stored_replies(experiment: Experiment, judge: Scorer) -> list[Judgment]:
     """Judge the replies in the run folder that this judge has not seen, and return every reply's judgment."""
     config, folder = experiment.config, experiment.folder
-    identity = judge_identity(config) | judge.resolve()
-    judgments = score_replies(folder, judge, identity, lambda: experiment.probes, controls=config.controls)
+    judging = Judging(folder, judge, controls=config.controls)
+    identity = keep_hashes_of_judgments(judging, judge_identity(config) | judge.resolve())
+    judgments = judging.run(identity, lambda: experiment.probes)
     folder.record(config.as_stored(), task=experiment.task.model_dump())
     return judgments
 

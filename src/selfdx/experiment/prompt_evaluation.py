@@ -11,7 +11,7 @@ from selfdx.core.errors import IncompleteError, InputError
 from selfdx.core.identity import hash_of
 from selfdx.core.records import Judgment, Message, Pair, Response, digest, seed_from
 from selfdx.core.store import Store
-from selfdx.core.text.window import visible_text
+from selfdx.core.text.reasoning import visible_text
 from selfdx.data.read import read_pairs
 from selfdx.data.subset import limited
 from selfdx.evaluate.judges.judge import Scorer
