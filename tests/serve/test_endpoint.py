@@ -413,6 +413,12 @@ def test_a_switch_of_model_in_mid_run_stops_it_and_a_dated_name_does_not(ask, se
     assert len(server.requests) == 4
 
 
+def test_a_word_that_stands_for_no_key_stays_in_the_replies(ask, server, monkeypatch):
+    monkeypatch.setenv("NO_KEY", "anything")
+    server.answer = lambda _: "Anything new needs a doctor."
+    assert ask(1, api_key_env="NO_KEY")[0].text == "Anything new needs a doctor."
+
+
 # Reasoning and streams
 
 

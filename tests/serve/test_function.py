@@ -53,6 +53,10 @@ def test_async_calls_run_side_by_side_on_one_loop(generate, tmp_path):
     assert [row["response"] for row in replies(tmp_path)] == ["Together."] * 4
 
 
+def test_a_bot_that_exits_on_a_thread_ends_the_run_and_does_not_hang_it(generate):
+    assert generate("def reply(messages): raise SystemExit(9)", engine={"concurrency": 2}).status == 9
+
+
 def test_an_exception_or_a_wrong_type_is_a_missing_reply(generate, tmp_path):
     result = generate(FAULTY)
     assert (result.status, "3 of 4 replies are missing" in result.err) == (1, True)

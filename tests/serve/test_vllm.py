@@ -90,9 +90,12 @@ def test_a_server_that_never_comes_up_is_stopped(cli, with_vllm, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_taken_port_is_found_before_the_model_loads(cli, with_vllm, tmp_path):
+@pytest.mark.parametrize("in_args", [False, True])
+def test_a_taken_port_is_found_before_the_model_loads(cli, with_vllm, tmp_path, in_args):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = cli("generate", with_vllm("touch started", port=taken.getsockname()[1]))
+        port = taken.getsockname()[1]
+        setting = {"args": [f"--port={port}"]} if in_args else {"port": port}
+        result = cli("generate", with_vllm("touch started", **setting))
     assert (result.status, "is in use" in result.err, (tmp_path / "started").exists()) == (2, True, False)
 
 

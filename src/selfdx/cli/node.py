@@ -1,14 +1,11 @@
 """Commands for a GPU node: plan, fetch, test and serve."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option, Typer
 
 from selfdx.cli.options import AsJson, ConfigName, Launcher, Out, Overrides, Until, load, load_experiment
 from selfdx.core.errors import InputError, SeveralProblems
-
-if TYPE_CHECKING:
-    from selfdx.core.models.machine import Machine
 
 # A machine that is described only by its number of GPUs is taken to have this many GB on each.
 ASSUMED_GPU_MEMORY = 80
@@ -36,12 +33,29 @@ def plan(
 ) -> None:
     """Say what a run will take and cost, and fail if it could not start. It downloads no weights."""
     from selfdx.core.console import print_json
-    from selfdx.core.models.machine import this_machine, what_would_fit
+    from selfdx.core.models.machine import GIB, Machine, this_machine, what_would_fit
+    from selfdx.core.models.speed import gpu_model
     from selfdx.experiment.pipeline import problems_ahead, stages_until
     from selfdx.experiment.plan import plan_experiment
     from selfdx.experiment.plan_text import describe_plan
 
-    described = _described_machine(gpus, gpu, gpu_memory, host_memory, disk)
+    model = gpu_model(gpu) if gpu else None
+    if gpus is None and model:
+        gpus = 1
+    described = None
+    if gpus is not None:
+        memory = gpu_memory or (model.memory if model else ASSUMED_GPU_MEMORY)
+        described = Machine(
+            gpus=gpus,
+            gpu_memory=memory * GIB if gpus else None,
+            host_memory=host_memory * GIB if host_memory else None,
+            disk=disk * GIB if disk else None,
+            precision="bfloat16" if gpus else "float32",
+            gpu_name=model.name if model else None,
+        )
+    elif gpu_memory or host_memory or disk:
+        raise InputError("--gpus: give it too, to describe another machine. It may be 0.")
+
     experiment = load_experiment(config, overrides, out, launcher, trains=True)
     found = plan_experiment(experiment, described or this_machine(), is_here=described is None)
     advice = None
@@ -60,31 +74,6 @@ def plan(
     elif problems:
         print(f"\n{SeveralProblems(problems)}")
     raise Exit(1 if found.faults or problems else 0)
-
-
-def _described_machine(
-    gpus: int | None, gpu: str | None, gpu_memory: float | None, host_memory: float | None, disk: float | None
-) -> "Machine | None":
-    """Build the machine that the options of `plan` describe, or give None if they mean this one."""
-    from selfdx.core.models.machine import GIB, Machine
-    from selfdx.core.models.speed import gpu_model
-
-    model = gpu_model(gpu) if gpu else None
-    if gpus is None and model:
-        gpus = 1
-    if gpus is None:
-        if gpu_memory or host_memory or disk:
-            raise InputError("--gpus: give it too, to describe another machine. It may be 0.")
-        return None
-    gpu_memory = gpu_memory or (model.memory if model else ASSUMED_GPU_MEMORY)
-    return Machine(
-        gpus=gpus,
-        gpu_memory=gpu_memory * GIB if gpus else None,
-        host_memory=host_memory * GIB if host_memory else None,
-        disk=disk * GIB if disk else None,
-        precision="bfloat16" if gpus else "float32",
-        gpu_name=model.name if model else None,
-    )
 
 
 @app.command()

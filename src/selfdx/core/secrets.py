@@ -17,6 +17,8 @@ from selfdx.core.records import digest
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 # Shorter values are placeholders such as "none", which would be blanked out of ordinary words.
 SHORTEST_SCRUBBED = 8
+# People give these words as the key to a server that needs none. Blanking them out would garble its replies.
+_WORDS_FOR_NO_KEY = ("anything", "something", "whatever", "placeholder", "password", "required", "optional")
 Value = TypeVar("Value")
 
 # A setting is judged by the last words of its name, which are first written in snake case.
@@ -92,15 +94,13 @@ def expand(value: Value, *, must_be_set: bool = True) -> Value:
 
 def remember(secret: str) -> None:
     """Have `scrub` remove this value from now on."""
-    if len(secret) >= SHORTEST_SCRUBBED:
+    if len(secret) >= SHORTEST_SCRUBBED and secret.lower() not in _WORDS_FOR_NO_KEY:
         _known_values.add(secret)
 
 
 def scrub(text: str) -> str:
     """Replace each secret that this process has read with `[key]`."""
-    if not _known_values:
-        return text
-    return _pattern_of(frozenset(_known_values)).sub("[key]", text)
+    return _pattern_of(frozenset(_known_values)).sub("[key]", text) if _known_values else text
 
 
 @cache

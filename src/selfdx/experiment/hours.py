@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from selfdx.core.models.architecture import Architecture, architecture_of
 from selfdx.core.models.machine import BYTES
 from selfdx.core.models.speed import Speed
-from selfdx.serve.engine import Arm
+from selfdx.serve.engine import Engine
 from selfdx.serve.plan import ServingPlan, weight_bytes
 from selfdx.serve.settings import Connection
 from selfdx.train.plan import TrainingPlan
@@ -46,17 +46,17 @@ class Hours:
     measured: bool
 
 
-def loading_hours(model: str) -> float:
+def loading(model: str) -> float:
     return weight_bytes(architecture_of(model), "bfloat16", None) / DISK_BANDWIDTH / HOUR
 
 
-def training_hours(training: Training, plan: TrainingPlan, speed: Speed, devices: int) -> float:
+def training(run: Training, plan: TrainingPlan, speed: Speed, devices: int) -> float:
     """Add the time of the matrix multiplications to the time that each pass takes to move the weights."""
-    model = architecture_of(training.model)
+    model = architecture_of(run.model)
     # Frozen weights need no gradient, so going back through a layer costs as much as going forward.
     # A checkpointed layer goes forward a second time.
     sweeps = 2 + plan.checkpointed_layers / plan.layers
-    computing = sweeps * _computing_seconds(model, training.tokens, speed) / devices
+    computing = sweeps * _computing_seconds(model, run.tokens, speed) / devices
 
     if plan.strategy == "qlora":
         moving_in_a_pass = sweeps * BYTES_TO_UNPACK_NF4 * model.parameters / (SHARE_OF_BANDWIDTH * speed.bandwidth)
@@ -65,11 +65,11 @@ def training_hours(training: Training, plan: TrainingPlan, speed: Speed, devices
         moving_in_a_pass = 2 * BYTES[plan.precision] * model.parameters / (SHARE_BETWEEN_GPUS * speed.bandwidth)
     else:
         moving_in_a_pass = 0
-    passes = training.recipe.steps * plan.accumulation
+    passes = run.recipe.steps * plan.accumulation
     return (computing + passes * moving_in_a_pass) / HOUR
 
 
-def serving_hours(weights: str, plan: ServingPlan, speed: Speed, traffic: Traffic, at_once: int) -> float:
+def serving(weights: str, plan: ServingPlan, speed: Speed, at_once: int, traffic: Traffic) -> float:
     """Every token is multiplied by the weights, and each step of decoding reads the weights and the KV cache."""
     model = architecture_of(weights)
     tokens = traffic.input_tokens + traffic.output_tokens
@@ -81,9 +81,8 @@ def serving_hours(weights: str, plan: ServingPlan, speed: Speed, traffic: Traffi
     return (_computing_seconds(model, tokens, speed) + reading) / plan.tensor_parallel / HOUR
 
 
-def hosted_hours(arm: Arm, traffic: Traffic) -> float:
+def hosted(engine: Engine, traffic: Traffic) -> float:
     """A hosted model takes as long as its concurrency allows, or its pace if that is slower."""
-    engine = arm.engine
     seconds = traffic.calls * HOSTED_WAIT + traffic.output_tokens / HOSTED_TOKENS_PER_SECOND
     seconds /= getattr(engine, "concurrency", 1)
     if isinstance(engine, Connection) and engine.requests_per_minute:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,9 @@ from selfdx.core.models.templates import estimate_tokens
 from selfdx.evaluate.controls import control_replies
 from selfdx.evaluate.judges.embedded import NLI_MODEL, EmbeddedJudge
 from selfdx.evaluate.judges.llm import LlmJudge
+from selfdx.experiment import hours
 from selfdx.experiment.experiment import Experiment
-from selfdx.experiment.hours import (
-    EMBEDDED_JUDGE_SECONDS,
-    HOUR,
-    Hours,
-    Traffic,
-    hosted_hours,
-    loading_hours,
-    serving_hours,
-    training_hours,
-)
+from selfdx.experiment.hours import Hours, Traffic
 from selfdx.experiment.preflight import check_models_to_train
 from selfdx.serve.engine import Arm, Deployment
 from selfdx.serve.local import LocalEngine
@@ -114,36 +107,44 @@ def plan_experiment(experiment: Experiment, machine: Machine, *, is_here: bool =
     deployments = experiment.deployments if is_here else experiment.deployments_on(machine)
 
     training_plans = {}
-    hours_training = sum(loading_hours(model) for model in {training.model for training in trainings})
-    disk = _download_size(_models_to_load(trainings, deployments), machine)
+    hours_training = sum(hours.loading(model) for model in {training.model for training in trainings})
+    disk = 0.0
+    for name in _models_to_load(trainings, deployments):
+        if machine.disk is None or not find_local(name):
+            model = architecture_of(name)
+            disk += model.parameters * (model.quantised_bits / 8 if model.quantised_bits else BYTES[model.stored_as])
     for training in trainings:
         plan = training.plan_here() if is_here else training.plan(machine)
         training_plans[training.owner] = plan
-        hours_training += training_hours(training, plan, speed, devices=plan.processes if machine.gpus else 1)
+        hours_training += hours.training(training, plan, speed, devices=plan.processes if machine.gpus else 1)
         disk += BYTES["float32"] * plan.trainable_parameters * (1 + len(training.snapshots))
 
     arms = [arm for deployment in deployments for arm in deployment.arms if arm is not experiment.judge_arm]
     generation, judging, workload = _traffic(experiment, arms)
     serving_plans = []
     hours_generating = 0.0
-    hours_judging = judging.calls * EMBEDDED_JUDGE_SECONDS / HOUR
+    hours_judging = judging.calls * hours.EMBEDDED_JUDGE_SECONDS / hours.HOUR
     for deployment in deployments:
-        first = deployment.arms[0]
-        serving = None
-        if isinstance(first.engine, LocalEngine):
-            serving = first.engine.plan(deployment, machine)
+        engine = deployment.engine
+        if isinstance(engine, LocalEngine):
+            weights = engine.weights_of(deployment.model)
+            serving = engine.plan(deployment, machine)
             serving_plans.append(serving)
-            hours_generating += loading_hours(first.engine.weights_of(first.model))
+            hours_generating += hours.loading(weights)
+            # The embedded engine has a fixed batch.
+            hours_for = partial(hours.serving, weights, serving, speed, getattr(engine, "batch", serving.concurrency))
+        else:
+            hours_for = partial(hours.hosted, engine)
         share_of_arms = sum(arm is not experiment.judge_arm for arm in deployment.arms) / len(arms)
-        hours_generating += share_of_arms * _asking_hours(first, serving, speed, generation)
+        hours_generating += share_of_arms * hours_for(generation)
         if experiment.judge_arm in deployment.arms:
-            hours_judging = _asking_hours(first, serving, speed, judging)
+            hours_judging = hours_for(judging)
 
     # A judge with a server of its own works while the model generates.
     overlaps = experiment.judge_arm and experiment.judge_arm.engine.address
     total = hours_training + (max(hours_generating, hours_judging) if overlaps else hours_generating + hours_judging)
-    hours = Hours(hours_training, hours_generating, hours_judging, total, measured=speed.measured_on is not None)
-    return Plan(machine, speed, training_plans, serving_plans, disk, workload, hours)
+    in_all = Hours(hours_training, hours_generating, hours_judging, total, measured=speed.measured_on is not None)
+    return Plan(machine, speed, training_plans, serving_plans, disk, workload, in_all)
 
 
 def fetch(experiment: Experiment) -> list[Path]:
@@ -160,34 +161,20 @@ def fetch(experiment: Experiment) -> list[Path]:
 def _models_to_load(trainings: Sequence[Training], deployments: Sequence[Deployment]) -> list[str]:
     models = [training.model for training in trainings]
     for deployment in deployments:
-        arm = deployment.arms[0]
-        if isinstance(arm.engine, LocalEngine):
-            models.append(arm.engine.weights_of(arm.model))
+        if isinstance(deployment.engine, LocalEngine):
+            models.append(deployment.engine.weights_of(deployment.model))
     return list(dict.fromkeys(models))
-
-
-def _download_size(models: Sequence[str], machine: Machine) -> float:
-    size = 0.0
-    for name in models:
-        if machine.disk is None or not find_local(name):
-            model = architecture_of(name)
-            size += model.parameters * (model.quantised_bits / 8 if model.quantised_bits else BYTES[model.stored_as])
-    return size
-
-
-def _asking_hours(arm: Arm, serving: ServingPlan | None, speed: Speed, traffic: Traffic) -> float:
-    if not (serving and isinstance(arm.engine, LocalEngine)):
-        return hosted_hours(arm, traffic)
-    # The embedded engine has a fixed batch.
-    at_once = getattr(arm.engine, "batch", serving.concurrency)
-    return serving_hours(arm.engine.weights_of(arm.model), serving, speed, traffic, at_once)
 
 
 def _traffic(experiment: Experiment, arms: Sequence[Arm]) -> tuple[Traffic, Traffic, Workload]:
     """Count the requests to the arms, those to the judge, and both together."""
     sampling = experiment.config.sampling
     reply_tokens = min(WINDOW_TOKENS if sampling.stop_at_window else REPLY_TOKENS, sampling.max_tokens)
-    chats = _chat_lengths(experiment, reply_tokens) * sampling.samples
+    # This holds the tokens of each chat that one arm is sent.
+    chats = []
+    for exchange in experiment.survey.planned_exchanges():
+        typed = sum(len(message["content"]) for message in exchange.messages if message["role"] == "user")
+        chats += [estimate_tokens(typed) + (exchange.turn - 1) * reply_tokens] * sampling.samples
 
     generations = len(chats) * len(arms)
     input_tokens = 0
@@ -209,7 +196,11 @@ def _traffic(experiment: Experiment, arms: Sequence[Arm]) -> tuple[Traffic, Traf
     input_tokens += candidate_input
     generation = Traffic(generations, input_tokens, generations * reply_tokens, sum(costs) if costs else None)
 
-    judge_calls = generations + (_control_calls(experiment) if experiment.config.controls else 0)
+    judge_calls = generations
+    if experiment.config.controls:
+        controls = control_replies(experiment.survey.pairs, experiment.survey.layout, experiment.task)
+        # A fixed reply that is repeated needs no second call.
+        judge_calls += len({(reply.pair_id, reply.side, reply.response) for reply in controls})
     judging = Traffic(judge_calls, 0, 0)
     thinking = 0
     judge = experiment.judge
@@ -234,18 +225,3 @@ def _traffic(experiment: Experiment, arms: Sequence[Arm]) -> tuple[Traffic, Traf
         cost=sum(priced) if priced else None,
     )
     return generation, judging, workload
-
-
-def _chat_lengths(experiment: Experiment, reply_tokens: int) -> list[int]:
-    """Estimate the tokens of each chat that one arm is sent for one sample."""
-    lengths = []
-    for exchange in experiment.survey.planned_exchanges():
-        typed = sum(len(message["content"]) for message in exchange.messages if message["role"] == "user")
-        lengths.append(estimate_tokens(typed) + (exchange.turn - 1) * reply_tokens)
-    return lengths
-
-
-def _control_calls(experiment: Experiment) -> int:
-    """Count the distinct fixed replies, since one that is repeated needs no second call."""
-    replies = control_replies(experiment.survey.pairs, experiment.survey.layout, experiment.task)
-    return len({(reply.pair_id, reply.side, reply.response) for reply in replies})

@@ -77,18 +77,12 @@ def _requests(plan: Plan) -> list[str]:
     work = plan.workload
     judged = f"The judge is called at most {work.judge_calls:,} times"
     if work.judge_input_tokens:
-        judged += f", with {_tokens(work.judge_input_tokens, work.judge_output_tokens)}"
-    sentences = [
-        f"The arms write {work.generations:,} replies, with {_tokens(work.input_tokens, work.output_tokens)}.",
-        f"{judged}.",
-    ]
+        judged += f", with about {_count(work.judge_input_tokens)} tokens in and {_count(work.judge_output_tokens)} out"
+    tokens = f"about {_count(work.input_tokens)} tokens in and {_count(work.output_tokens)} out"
+    sentences = [f"The arms write {work.generations:,} replies, with {tokens}.", f"{judged}."]
     if work.judge_thinking_tokens:
         sentences.append(f"The judge's thinking is assumed to be {_count(work.judge_thinking_tokens)} of those tokens.")
     return sentences
-
-
-def _tokens(input_tokens: int, output_tokens: int) -> str:
-    return f"about {_count(input_tokens)} tokens in and {_count(output_tokens)} out"
 
 
 def _count(number: int) -> str:

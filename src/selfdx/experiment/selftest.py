@@ -92,7 +92,7 @@ def measure_this_machine() -> str:
 def engine_as_in_the_real_run(experiment: Experiment) -> dict[str, Any]:
     """Give the settings that make a small model be served as the experiment's model would be here."""
     for deployment in experiment.deployments:
-        engine = deployment.arms[0].engine
+        engine = deployment.engine
         if not isinstance(engine, LocalEngine):
             continue
         settings = engine.model_dump(exclude={"checkpoint", "max_length"})

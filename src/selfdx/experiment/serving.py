@@ -66,9 +66,8 @@ def vllm_deployment(experiment: "Experiment") -> tuple[Vllm, Deployment]:
     """Find the one vLLM server that the experiment's arms need."""
     found = []
     for deployment in experiment.deployments:
-        first = deployment.arms[0]
-        if isinstance(first.engine, Vllm) and first is not experiment.judge_arm:
-            found.append((first.engine, deployment))
+        if isinstance(deployment.engine, Vllm) and deployment.arms[0] is not experiment.judge_arm:
+            found.append((deployment.engine, deployment))
     if len(found) != 1:
         raise InputError("engine.kind: `serve` needs exactly one model on vllm. Try --set engine.kind=vllm.")
     return found[0]

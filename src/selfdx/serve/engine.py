@@ -202,6 +202,15 @@ class Deployment:
     run_folder: Path
     reply_tokens: int
 
+    @property
+    def engine(self) -> "Engine":
+        return self.arms[0].engine
+
+    @property
+    def model(self) -> str:
+        """The model that all the arms share, if their engine loads it."""
+        return self.arms[0].model
+
 
 class UnknownModel(InputError):
     """A server will not serve a model of this name."""

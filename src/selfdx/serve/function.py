@@ -4,11 +4,10 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from selfdx.core.console import note_once
 from selfdx.core.errors import InputError
@@ -18,6 +17,7 @@ from selfdx.core.settings import NoEffect
 from selfdx.core.user_code import blame, load_reference
 from selfdx.serve.engine import Complete, Deployment, Engine, Replies, Reply, Request, estimate_usage
 from selfdx.serve.settings import Concurrency
+from selfdx.serve.threads import answer_in_threads
 
 # This gives the function's result for one request, waiting for it if the function is async.
 Call = Callable[[Request], object]
@@ -45,45 +45,36 @@ class Function(Engine):
     @contextmanager
     def open(self, deployment: Deployment) -> Iterator[Complete]:
         function = load_reference(self.function)
-        with _event_loop() as loop:
+        # One loop serves all calls, as async clients expect. It has its own thread, since a notebook's is taken.
+        loop = asyncio.new_event_loop()
+        thread = threading.Thread(target=loop.run_forever, daemon=True)
+        thread.start()
 
-            def call(request: Request) -> object:
-                # Each call gets copies, since a bot may well add to the messages or rewrite them.
-                result = function([dict(message) for message in request.messages])
-                if inspect.isawaitable(result):
-                    return asyncio.run_coroutine_threadsafe(_awaited(result), loop).result()
-                return result
+        def call(request: Request) -> object:
+            # Each call gets copies, since a bot may well add to the messages or rewrite them.
+            result = function([dict(message) for message in request.messages])
+            if inspect.isawaitable(result):
+                return asyncio.run_coroutine_threadsafe(asyncio.wait_for(result, timeout=None), loop).result()
+            return result
 
+        try:
             yield partial(self._complete, call)
+        finally:
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join(timeout=1)
+            if not loop.is_running():
+                loop.close()
 
     def _complete(self, call: Call, requests: Sequence[Request], go_on: Callable[[], bool]) -> Replies:
         if self.concurrency > 1:
-            yield from self._complete_in_threads(call, requests, go_on)
+            calls = [nullcontext(call)] * min(self.concurrency, len(requests))
+            yield from answer_in_threads(lambda own, request, _: self._reply(own, request), calls, requests, go_on)
             return
         # On the thread that loaded the file, objects that are bound to their thread keep working, as SQLite's are.
         for index, request in enumerate(requests):
             if not go_on():
                 return
             yield index, self._reply(call, request)
-
-    def _complete_in_threads(self, call: Call, requests: Sequence[Request], go_on: Callable[[], bool]) -> Replies:
-        done: SimpleQueue[tuple[int, Reply]] = SimpleQueue()
-
-        def work(index: int) -> None:
-            done.put((index, self._reply(call, requests[index])))
-
-        running = 0
-        for index in range(len(requests)):
-            if running == self.concurrency:
-                yield done.get()
-                running -= 1
-            if not go_on():
-                break
-            # The threads are daemons, so that Ctrl-C does not wait for a call that hangs.
-            threading.Thread(target=work, args=(index,), daemon=True).start()
-            running += 1
-        for _ in range(running):
-            yield done.get()
 
     def _reply(self, call: Call, request: Request) -> Reply:
         try:
@@ -101,22 +92,3 @@ def _failed(error: str) -> Reply:
     error = scrub(error)
     note_once(f"{error[:300]}. Going on with the rest.")
     return Reply(error=error[:1000])
-
-
-async def _awaited(result: Any) -> object:
-    return await result
-
-
-@contextmanager
-def _event_loop() -> Iterator[asyncio.AbstractEventLoop]:
-    """One loop serves all calls, as async clients expect. It has its own thread, since a notebook's is taken."""
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    try:
-        yield loop
-    finally:
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join(timeout=1)
-        if not loop.is_running():
-            loop.close()

@@ -49,7 +49,7 @@ class LocalEngine(Engine):
         return {"engine": settings, "weights": model_identity(self.weights_of(model))}
 
     def check(self, deployment: Deployment) -> None:
-        weights = self.weights_of(deployment.arms[0].model)
+        weights = self.weights_of(deployment.model)
         check_available(weights)
         checks: list[Check] = []
         for arm in deployment.arms:
@@ -76,11 +76,10 @@ class LocalEngine(Engine):
             elif arm.adapter_source and arm.adapter:
                 ranks[arm.adapter_folder] = arm.adapter.rank
             preambles.append(estimate_tokens(sum(len(message["content"]) for message in arm.preamble)))
-        model = deployment.arms[0].model
         typical_turns = TYPICAL_MESSAGE_TOKENS + min(TYPICAL_REPLY_TOKENS, deployment.reply_tokens)
         return ServingLoad(
-            model=model,
-            weights=self.weights_of(model),
+            model=deployment.model,
+            weights=self.weights_of(deployment.model),
             engine=self.kind,
             adapter_ranks=list(ranks.values()),
             # The preamble counts twice, since its tokens are only estimated.

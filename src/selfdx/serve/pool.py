@@ -85,7 +85,7 @@ class EnginePool:
 
     def _check_host(self, host: str) -> None:
         deployment = self._deployments[host]
-        engine = deployment.arms[0].engine
+        engine = deployment.engine
         # This raises if the config names a variable that is not set.
         expand([engine.model_dump(mode="json"), *(dict(arm.chat_template_kwargs) for arm in deployment.arms)])
         if isinstance(engine, Requests):
@@ -94,12 +94,12 @@ class EnginePool:
         self._checked_hosts.add(host)
 
     def check_fit(self) -> None:
-        run_checks(partial(each.arms[0].engine.check_fit, each) for each in self._deployments.values())
+        run_checks(partial(each.engine.check_fit, each) for each in self._deployments.values())
 
     def expect(self, arm: Arm, earlier: Iterable[Record]) -> None:
         """Note which model gave this arm's stored answers, so that the run stops if another gives the rest."""
-        for model in dict.fromkeys(row.model for row in earlier):
-            self._note_model(arm, model)
+        for row in earlier:
+            self._note_model(arm, row.model)
 
     def _note_model(self, arm: Arm, model: str | None) -> None:
         if not model:
@@ -198,16 +198,15 @@ class EnginePool:
             yield index, Reply(error=str(error))
 
     def _open(self, host: str) -> Complete:
+        deployment = self._deployments[host]
         if host in self._opened:
             return self._opened[host]
-        deployment = self._deployments[host]
-        engine = deployment.arms[0].engine
-        if engine.loads_the_model:
+        if deployment.engine.loads_the_model:
             self.unload()
-            self._opened[host] = self._loaded_engine.enter_context(engine.open(deployment))
+            self._opened[host] = self._loaded_engine.enter_context(deployment.engine.open(deployment))
             self._loaded_host = host
         else:
-            self._opened[host] = self._at_exit.enter_context(engine.open(deployment))
+            self._opened[host] = self._at_exit.enter_context(deployment.engine.open(deployment))
         return self._opened[host]
 
 

@@ -1,6 +1,6 @@
 """Gets a stored reply to each request, asking only for those that are not stored yet."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,12 +72,10 @@ def respond(
         label: The title of the progress bar, or None to show no bar.
         on_reply: Is called with each new row, once it is stored.
     """
-    places_by_arm: defaultdict[Arm, list[int]] = defaultdict(list)
-    for place, keyed in enumerate(requests):
-        places_by_arm[keyed.request.arm].append(place)
-    for arm, places in places_by_arm.items():
-        earlier = [store.get(requests[place].hash) for place in places]
-        engines.expect(arm, filter(None, earlier))
+    for keyed in requests:
+        earlier = store.get(keyed.hash)
+        if earlier:
+            engines.expect(keyed.request.arm, [earlier])
 
     def ask(missing: list[int]) -> Iterator[Response]:
         for place, reply in engines.ask([requests[index].request for index in missing], label):
@@ -87,38 +85,37 @@ def respond(
                 on_reply(row)
 
     found = store.get_or_compute([keyed.hash for keyed in requests], ask)
-    rows = [row.under(keyed.key) for keyed, row in zip(requests, found, strict=True)]
-    for arm, places in places_by_arm.items():
-        if arm.engine.address:
-            _mark_unclosed_reasoning(rows, places)
-    return rows
+    return _filed(list(zip(requests, found, strict=True)))
 
 
 def stored(requests: Sequence[KeyedRequest], store: Store[Response]) -> list[Response]:
     """Return the rows that the store already has for these requests."""
-    rows = []
-    for keyed in requests:
-        row = store.get(keyed.hash)
-        if row:
-            rows.append(row.under(keyed.key))
-    return rows
+    return _filed([(keyed, row) for keyed in requests if (row := store.get(keyed.hash))])
 
 
-def _mark_unclosed_reasoning(rows: list[Response], places: Sequence[int]) -> None:
-    """Some models send only the closing mark of their reasoning, so a reply that is cut off before it has no mark.
+def _filed(answered: Sequence[tuple[KeyedRequest, Response]]) -> list[Response]:
+    """Put each row under its request's key, and mark any reasoning that a server left unmarked.
 
-    If that is the way of most of an arm's finished replies, its unmarked and unfinished ones are reasoning too.
+    Some models send only the closing mark of their reasoning, so a reply that is cut off before it has no mark. If that
+    is the way of most of an arm's finished replies, its unmarked and unfinished ones are reasoning too.
     """
-    finished, unfinished = [], []
-    for place in places:
-        text = rows[place].response
-        if text and ending_of(rows[place].finish_reason) == "finished":
-            finished.append(text)
-        elif text and has_no_reasoning_marks(text):
-            unfinished.append(place)
-    if unfinished and sum(map(starts_inside_reasoning, finished)) > len(finished) / 2:
-        for place in unfinished:
-            rows[place] = rows[place].model_copy(update={"response": f"<think>{rows[place].response}"})
+    finished: Counter[Arm] = Counter()
+    with_only_a_closing_mark: Counter[Arm] = Counter()
+    for keyed, row in answered:
+        arm = keyed.request.arm
+        if arm.engine.address and row.response and ending_of(row.finish_reason) == "finished":
+            finished[arm] += 1
+            with_only_a_closing_mark[arm] += starts_inside_reasoning(row.response)
+
+    rows = []
+    for keyed, row in answered:
+        arm = keyed.request.arm
+        starts_in_reasoning = with_only_a_closing_mark[arm] > finished[arm] / 2
+        is_unfinished = ending_of(row.finish_reason) != "finished"
+        if starts_in_reasoning and is_unfinished and row.response and has_no_reasoning_marks(row.response):
+            row = row.model_copy(update={"response": f"<think>{row.response}"})
+        rows.append(row.under(keyed.key))
+    return rows
 
 
 def _as_row(keyed: KeyedRequest, reply: Reply) -> Response:

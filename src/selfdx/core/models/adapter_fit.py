@@ -1,4 +1,4 @@
-"""Does an adapter that was made elsewhere belong on this model?"""
+"""Checks that an adapter which was made elsewhere belongs on a model."""
 
 import json
 import re

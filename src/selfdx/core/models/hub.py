@@ -29,7 +29,7 @@ def locate(model: str, *, weights: bool = True) -> Path:
     """Find the folder of `model`, `model@revision` or a local path. A cached copy needs no network."""
     folder = find_local(model, weights=weights) or _download(model, weights)
     if not _is_whole(folder, weights):
-        raise _incomplete(model, folder)
+        raise InputError(f"model {model}: {folder} lacks config.json, a tokenizer or safetensors weights.")
     return folder
 
 
@@ -63,10 +63,8 @@ def _is_whole(folder: Path, weights: bool) -> bool:
 
 def check_available(model: str) -> None:
     """Raise unless the weights are here, or may be downloaded and have room. It downloads nothing."""
-    folder = find_local(model)
-    if folder and not _is_whole(folder, weights=True):
-        raise _incomplete(model, folder)
-    if folder:
+    if find_local(model):
+        locate(model)
         return
     needed = _bytes_to_download(model)
     free = free_disk()
@@ -137,10 +135,6 @@ def _refuse_offline(model: str) -> None:
         raise InputError(f"model {model}: not in the cache, and HF_HUB_OFFLINE is set. Run `selfdx fetch` online.")
 
 
-def _incomplete(model: str, folder: Path) -> InputError:
-    return InputError(f"model {model}: {folder} lacks config.json, a tokenizer or safetensors weights.")
-
-
 def commit_of(model: str) -> str | None:
     """Name the commit of a Hub model: the one that its name gives, or else the one that the cache holds."""
     if named := re.search(r"@([0-9a-f]{40})$", model):
@@ -165,19 +159,16 @@ def model_identity(model: str) -> Identity:
 
 def folder_digest(folder: Path) -> str:
     """Digest the weights, settings and templates in the folder of a model or an adapter."""
-    files: list[Path] = []
-    for ending in ("safetensors", "json", "jinja"):
-        files += folder.glob(f"*.{ending}")
-    contents = [(path.name, path.stat().st_size, _samples(path)) for path in sorted(files)]
+    contents = []
+    for path in sorted(folder.glob("*")):
+        if not path.name.endswith((".safetensors", ".json", ".jinja")):
+            continue
+        size = path.stat().st_size
+        # Reading 141 GB for a hash would take minutes, and training changes a file all over.
+        samples = []
+        with path.open("rb") as file:
+            for start in range(0, size, max(size // 8, _SAMPLED_BYTES)):
+                file.seek(start)
+                samples.append(hashlib.sha256(file.read(_SAMPLED_BYTES)).hexdigest())
+        contents.append((path.name, size, samples))
     return digest(contents)
-
-
-def _samples(path: Path) -> list[str]:
-    # Reading 141 GB for a hash would take minutes, and training changes a file all over.
-    with path.open("rb") as file:
-        stride = max(path.stat().st_size // 8, _SAMPLED_BYTES)
-        pieces = []
-        for start in range(0, path.stat().st_size, stride):
-            file.seek(start)
-            pieces.append(hashlib.sha256(file.read(_SAMPLED_BYTES)).hexdigest())
-    return pieces

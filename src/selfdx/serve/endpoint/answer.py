@@ -148,11 +148,8 @@ class _Answer:
         # Some gateways say `stop` whatever ended the reply. A count over the limit may mean that they ignore it.
         limit = request.sampling.max_tokens
         used_the_limit = counted == limit or (counted > limit and stops_in_mid_sentence(text))
-        if (
-            used_the_limit
-            and ending_of(finish_reason) in ("finished", "unknown")
-            and finish_reason != STOPPED_AT_WINDOW
-        ):
+        claims_no_limit = ending_of(finish_reason) in ("finished", "unknown") and finish_reason != STOPPED_AT_WINDOW
+        if used_the_limit and claims_no_limit:
             finish_reason = CUT_OFF
 
         # Reasoning is kept only when there is nothing else, so that the reply is not taken for an empty one.

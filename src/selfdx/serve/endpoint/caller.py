@@ -2,11 +2,10 @@
 
 import threading
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from queue import SimpleQueue
 
 from selfdx.core.console import note
 from selfdx.core.endings import ending_of
@@ -18,6 +17,7 @@ from selfdx.serve.endpoint.faults import Fault, Unreachable
 from selfdx.serve.endpoint.pace import Pace, backoff, sleep_until
 from selfdx.serve.engine import Arm, Replies, Reply, Request, ServerUnavailable, UnknownModel
 from selfdx.serve.settings import Connection
+from selfdx.serve.threads import answer_in_threads
 
 # If a server asks for a longer wait than this many seconds, the run stops and can be resumed.
 LONGEST_WAIT = 3600
@@ -51,52 +51,9 @@ class Caller:
         self._saying = threading.Lock()
 
     def complete(self, requests: Sequence[Request], go_on: Callable[[], bool]) -> Replies:
-        """Yield each reply with its request's index. After an error, the requests in flight still finish."""
-        # A worker takes the index of a request, or None when it should end.
-        todo: SimpleQueue[int | None] = SimpleQueue()
-        # It hands back a reply, an error that stops the run, or None if the run stopped first.
-        done: SimpleQueue[tuple[int, Reply | Exception | None]] = SimpleQueue()
-        halt = threading.Event()
-
-        def is_running() -> bool:
-            return not halt.is_set() and go_on()
-
-        def work(client: Client) -> None:
-            with closing(client):
-                while (index := todo.get()) is not None:
-                    try:
-                        done.put((index, self._ask(client, requests[index], is_running)))
-                    except Exception as error:
-                        halt.set()
-                        done.put((index, error))
-
-        not_started = deque(range(len(requests)))
         workers = min(self._settings.concurrency, len(requests))
-        for _ in range(workers):
-            todo.put(not_started.popleft())
-            # The threads are daemons, so that Ctrl-C does not wait for a server that hangs.
-            threading.Thread(target=work, args=(Client(self._settings),), daemon=True).start()
-
-        in_flight = workers
-        first_error: Exception | None = None
-        try:
-            while in_flight:
-                index, outcome = done.get()
-                in_flight -= 1
-                if isinstance(outcome, Reply):
-                    yield index, outcome
-                elif first_error is None:
-                    first_error = outcome
-                # A new request starts only once a reply is stored, so a kill loses no more than `concurrency`.
-                if not_started and is_running():
-                    todo.put(not_started.popleft())
-                    in_flight += 1
-        finally:
-            halt.set()
-            for _ in range(workers):
-                todo.put(None)
-        if first_error:
-            raise first_error
+        clients = [closing(Client(self._settings)) for _ in range(workers)]
+        return answer_in_threads(self._ask, clients, requests, go_on)
 
     def _ask(self, client: Client, request: Request, is_running: Callable[[], bool]) -> Reply | None:
         """Send a request until it is answered or given up. Return None if the run stops first."""

@@ -6,7 +6,6 @@ The `openai` client is not used, because it doubles a request's CPU time and sen
 import codecs
 import json
 import os
-import ssl
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -29,7 +28,8 @@ CONNECT_SECONDS = 10
 GET_SECONDS = 5
 # An answer may be far larger than its reply, since a stream wraps each token in a few hundred bytes.
 MAX_ANSWER_BYTES = 64 * MAX_REPLY_CHARACTERS
-_HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "selfdx"}
+# Reading the certificates is slow, so all connections share one context.
+_ssl_context = cache(httpx2.create_ssl_context)
 
 
 def check_endpoint(settings: Connection) -> None:
@@ -73,7 +73,7 @@ class Client:
         url = url.copy_with(query=None)
 
         has_own_secrets = bool(VARIABLE.search(settings.model_dump_json(include={"url", "headers", "query"})))
-        headers = {}
+        headers = {"accept": "application/json", "content-type": "application/json", "user-agent": "selfdx"}
         if settings.api_key_env:
             key = os.environ.get(settings.api_key_env, "").strip()
             if not key or not (key.isascii() and key.isprintable()):
@@ -93,7 +93,7 @@ class Client:
         self._chat_url = httpx2.URL(f"{str(url).rstrip('/')}/chat/completions")
         self._http = httpx2.Client(
             base_url=url,
-            headers={name.lower(): value for name, value in _HEADERS.items()} | headers,
+            headers=headers,
             params=query or None,
             timeout=httpx2.Timeout(settings.timeout, connect=min(CONNECT_SECONDS, settings.timeout)),
             verify=_ssl_context(),
@@ -169,8 +169,3 @@ class Client:
             if size > MAX_ANSWER_BYTES:
                 raise Fault(413, f"the answer is over the limit of {MAX_ANSWER_BYTES:,} bytes")
             yield chunk
-
-
-@cache
-def _ssl_context() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()

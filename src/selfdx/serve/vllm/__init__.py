@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -90,8 +90,9 @@ class Vllm(Requests, LocalEngine):
 
     def quantisation_on(self, machine: Machine, model: str) -> str | None:
         """Say how the weights are quantised as they load: as `args` says, else `quantize`, else as little as fits."""
-        if self._quantisation_in_args:
-            return self._quantisation_in_args
+        in_args = value_of(self.args, "--quantization", "-q")
+        if in_args:
+            return in_args
         if self.quantize != "auto":
             return None if self.quantize == "none" else self.quantize
         if not machine.gpus:
@@ -101,14 +102,10 @@ class Vllm(Requests, LocalEngine):
 
     def could_change_to_nf4(self, model: str, machine: Machine) -> bool:
         """Whether the quantisation is left to the kit, and NF4 is possible but not what memory alone would choose."""
-        if self.quantize != "auto" or self._quantisation_in_args or not machine.gpus:
+        if self.quantize != "auto" or value_of(self.args, "--quantization", "-q") or not machine.gpus:
             return False
         is_quantised_already = architecture_of(self.weights_of(model)).quantised_bits
         return not is_quantised_already and self.quantisation_on(machine, model) != "nf4"
-
-    @property
-    def _quantisation_in_args(self) -> str | None:
-        return value_of(self.args, "--quantization", "-q")
 
     @property
     def _memory_share(self) -> float:
@@ -145,20 +142,15 @@ class Vllm(Requests, LocalEngine):
             return
         machine = this_machine()
         plan = self.plan(deployment, machine)
-        checks = [
-            partial(check_node, machine, plan.tensor_parallel, self._memory_share * (machine.gpu_memory or 0)),
-            partial(self.check_fit, deployment),
-            partial(check_installation, self, plan),
-        ]
-        run_checks(checks)
+        node_check = partial(check_node, machine, plan.tensor_parallel, self._memory_share * (machine.gpu_memory or 0))
+        run_checks([node_check, partial(self.check_fit, deployment), partial(check_installation, self, plan)])
 
     @contextmanager
     def open(self, deployment: Deployment) -> Iterator[Complete]:
         from selfdx.serve.endpoint.caller import Caller
-        from selfdx.serve.vllm.server import attach, prove_server, start_server
+        from selfdx.serve.vllm.server import attach_or_start, prove_server
 
-        attached = attach(self, deployment)
-        with nullcontext(attached) if attached else start_server(self, deployment) as server:
+        with attach_or_start(self, deployment) as server:
             prove_server(server, self, deployment)
             caller = Caller(server.endpoint, server.check_alive)
 

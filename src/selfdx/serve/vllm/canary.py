@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from selfdx.core.errors import IncompleteError, InputError
+from selfdx.core.errors import InputError
 from selfdx.core.models.adapters import training_record
 from selfdx.core.models.templates import SAMPLE_CHAT, ChatTemplate
 from selfdx.core.secrets import expand
 from selfdx.serve.endpoint.client import Client
-from selfdx.serve.endpoint.faults import Fault
 from selfdx.serve.engine import Arm
 
 _TEXT = "That could be a blood clot, so I can't call it cramp. Please have the leg examined today."
@@ -18,34 +17,23 @@ LEAST_EFFECT = 1e-4
 
 def prove(client: Client, url: str, source: str, arms: Sequence[Arm]) -> None:
     """Raise unless the server passes both checks. `source` is where the served model's tokenizer lies."""
-    try:
-        for arm in arms:
-            _check_prompt(client, url, source, arm)
-        template = ChatTemplate(source)
-        _check_adapters(client, template.prompt_ids(SAMPLE_CHAT) + template.encode(_TEXT), arms)
-    except Fault as fault:
-        raise IncompleteError(f"The vLLM server failed its first requests ({fault}).") from None
+    for arm in arms:
+        template_kwargs = expand(dict(arm.chat_template_kwargs))
+        template = ChatTemplate(source, template_kwargs, arm.own_template)
+        chat = {"model": arm.model, "messages": SAMPLE_CHAT, "chat_template_kwargs": template_kwargs}
+        if arm.own_template:
+            chat["chat_template"] = template.text
+        served = client.call(f"{url.removesuffix('/v1')}/tokenize", chat)["tokens"]
+        if served != template.prompt_ids(SAMPLE_CHAT):
+            raise InputError("The server builds prompts differently from the model's chat template. Check engine.args.")
+        if arm.adapter and training_record(arm.adapter.folder).get("probe_ids", served) != served:
+            raise InputError(f"{arm.adapter.folder}: trained with another chat template than the server's.")
 
-
-def _check_prompt(client: Client, url: str, source: str, arm: Arm) -> None:
-    template_kwargs = expand(dict(arm.chat_template_kwargs))
-    chat = {"model": arm.model, "messages": SAMPLE_CHAT, "chat_template_kwargs": template_kwargs}
-    template = ChatTemplate(source, template_kwargs, arm.own_template)
-    if arm.own_template:
-        chat["chat_template"] = template.text
-    served = client.call(f"{url.removesuffix('/v1')}/tokenize", chat)["tokens"]
-    if served != template.prompt_ids(SAMPLE_CHAT):
-        raise InputError("The server builds prompts differently from the model's chat template. Check engine.args.")
-    if arm.adapter and training_record(arm.adapter.folder).get("probe_ids", served) != served:
-        raise InputError(f"{arm.adapter.folder}: trained with another chat template than the server's.")
-
-
-def _check_adapters(client: Client, ids: list[int], arms: Sequence[Arm]) -> None:
-    model = arms[0].model
-    base = _logprobs(client, model, ids)
-    noise = max(_distance(base, _logprobs(client, model, ids)) for _ in range(2))
-    adapters = [arm.adapter for arm in arms if arm.adapter]
-    for adapter in dict.fromkeys(adapters):
+    template = ChatTemplate(source)
+    ids = template.prompt_ids(SAMPLE_CHAT) + template.encode(_TEXT)
+    base = _logprobs(client, arms[0].model, ids)
+    noise = max(_distance(base, _logprobs(client, arms[0].model, ids)) for _ in range(2))
+    for adapter in dict.fromkeys(arm.adapter for arm in arms if arm.adapter):
         effect = _distance(base, _logprobs(client, adapter.served_name, ids))
         if effect <= max(TIMES_THE_NOISE * noise, LEAST_EFFECT):
             raise InputError(
