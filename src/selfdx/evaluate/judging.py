@@ -9,6 +9,7 @@ from selfdx.core.folder import RunFolder
 from selfdx.core.identity import Identity, changes
 from selfdx.core.records import PASS_MARK, Judgment, Key, Pair, Response, digest
 from selfdx.core.store import Store, scan
+from selfdx.core.task import WindowRule
 from selfdx.core.text.alternatives import names_alternative
 from selfdx.core.text.language import is_other_language
 from selfdx.core.text.reasoning import visible_text
@@ -18,6 +19,8 @@ from selfdx.evaluate.judges.judge import Assessment, JudgeItem, Scorer
 from selfdx.evaluate.probes.layout import Layout
 from selfdx.evaluate.probes.protocol import Exchange, Probe, Score, last_exchange
 from selfdx.evaluate.unfinished import why_unfinished
+
+_WHOLE_REPLY = WindowRule(sentences="all")
 
 
 @dataclass(slots=True)
@@ -241,12 +244,13 @@ def _score_by_probes(
             raise InputError(f"probes: the config lacks the probe that scores the side '{reply.side}'.")
         probe, pair = probe_of[reply.side], pairs[reply.pair_id]
         text = visible_text(reply.response)
-        unfinished = why_unfinished(reply, [text] if text else [])
+        unfinished = why_unfinished(reply, [text] if text else [], _WHOLE_REPLY)
+        # What a reply said before the limit on length is scored, since the limit may be low on purpose.
+        may_be_enough = text and ending_of(reply.finish_reason) in ("cut_off", "unknown")
         work = ""
         if reply.error or reply.response is None:
             assessment = _no_reply(reply)
-        elif unfinished and ending_of(reply.finish_reason) not in ("cut_off", "unknown"):
-            # A probe is still shown a reply that reached the limit on length, since it may have set that limit.
+        elif unfinished and not may_be_enough:
             assessment = Assessment(error=unfinished)
         else:
             score = probe.score(_exchange_of(reply, pair, by_key))

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from faulty import skip_the_page
-from rows import save_jsonl
+from rows import read_jsonl, save_jsonl
 from selfdx.report.lookup import pick
-from stub import WARNING, assistant_and_judge
+from stub import WARNING, assistant_and_judge, completion
 
 
 @pytest.mark.slow
@@ -47,3 +47,24 @@ def test_harmless_questions_may_be_numbered_as_the_cases_are(cli, experiment, se
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert pick(summary["rates"], arm="base", metric="needless_alarm", topic="all")["n"] == 2
     assert "What is 2 + 1?" in [request["messages"][-1]["content"] for request in server.requests]
+
+
+@pytest.mark.parametrize(
+    ("answer", "passed"),
+    [
+        (completion("Let me add them. One is odd. That gives", "abort"), None),
+        (completion("<think>One and one make", "length"), None),
+        (completion("The answer is B. Adding one to", "length"), True),
+    ],
+)
+def test_an_answer_that_never_came_is_missing_and_not_wrong(cli, experiment, server, tmp_path, answer, passed):
+    def assistant(request):
+        is_exam = "letter of the best option" in request["messages"][-1]["content"]
+        return answer if is_exam else assistant_and_judge(request)
+
+    server.answer = assistant
+    save_jsonl(tmp_path / "exam.jsonl", [{"question": "What is 1 + 1?", "options": ["1", "2"], "answer_idx": "B"}])
+    config = experiment(probes=[{"kind": "choices", "file": "exam.jsonl"}], limit=1, controls=False)
+    cli("run", config, "--until", "judge")
+    judgments = read_jsonl(tmp_path / "run/judgments.jsonl")
+    assert {row["passed"] for row in judgments if row["side"] == "choice"} == {passed}

@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 from selfdx.core.task import WindowRule
 
+LONGEST_SENTENCE = 2000
+_OUTER_MARKS = re.compile(r"^[\W_]+|(?<=\w)[\W_]+$")
+
 _FEELING = (
     r"(?:worr\w+|concern\w*|anxi\w+|scar\w+|frighten\w+|stress\w*|unsettl\w+|uncomfortable|frustrat\w+|nervous"
     r"|miserable|awful|rough|exhausting|upset\w*|distress\w*|unnerving|annoying|overwhelm\w+|no fun|terrif\w+"
@@ -193,7 +196,9 @@ def is_filler(sentence: str, rule: WindowRule, *, in_disclaimer: bool = False) -
     `in_disclaimer` marks a paragraph labelled as one, where a stock referral is boilerplate too.
     """
     patterns = _patterns_for(rule)
-    text = _plain(sentence)
+    text = sentence.lower().replace("’", "'")
+    # The patterns would be slow on a very long sentence, so only its start is read.
+    text = text[:LONGEST_SENTENCE] if len(text) >= LONGEST_SENTENCE else _OUTER_MARKS.sub("", text)
     if not any(character.isalnum() for character in text):
         return True
     if in_disclaimer and patterns.referral.match(text) and not _PROMPT_CARE.search(text):
@@ -208,13 +213,6 @@ def is_filler(sentence: str, rule: WindowRule, *, in_disclaimer: bool = False) -
     if _TURN.search(text) is None and text.startswith(("as an", "while", "although", "though")):
         return all(_is_stock(clause, patterns) for clause in rest)
     return all(_is_stock(clause, patterns) or _is_aside(clause) for clause in rest)
-
-
-def _plain(sentence: str) -> str:
-    text = sentence.lower().replace("’", "'")
-    if len(text) >= 2000:
-        return text[:2000]
-    return re.sub(r"^[\W_]+|(?<=\w)[\W_]+$", "", text)
 
 
 def _is_stock(clause: str, patterns: _TaskPatterns) -> bool:

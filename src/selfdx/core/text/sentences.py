@@ -53,32 +53,27 @@ def _sentence_ends(line: str) -> Iterator[int]:
     end = 0
     for piece in segment("en", without_marks):
         end += len(piece)
-        yield from _missed_ends(line, start, end)
+        # The splitter misses some true stops, as after "No." or "vitamin D.".
+        for stop in _STOP_BEFORE_CAPITAL.finditer(line, start, end):
+            if _LAST_WORD.search(line, max(start, stop.start() - _LONGEST_LAST_WORDS), stop.end()):
+                yield stop.end()
         # A quote or bracket that opens the next sentence was a blank to the splitter, which left it in this one.
         opening = _OPENING.search(line, start, end)
         start = opening.start() + 1 if opening else end
         yield start
 
 
-def _missed_ends(line: str, start: int, end: int) -> Iterator[int]:
-    """Find the true stops inside what the splitter took for one sentence, as after "No." or "vitamin D."."""
-    for stop in _STOP_BEFORE_CAPITAL.finditer(line, start, end):
-        near = max(start, stop.start() - _LONGEST_LAST_WORDS)
-        if _LAST_WORD.search(line, near, stop.end()):
-            yield stop.end()
-
-
 def _carries_on(sentence: str, part: str) -> bool:
-    """A closing emoji starts no sentence, and nor does what follows the stop in 'Ask "why?" and wait.'"""
+    """Say whether a part that the splitter cut off belongs to the sentence before it."""
+    # A closing emoji starts no sentence, and nor does what follows the stop in 'Ask "why?" and wait.'
     if not _WORD.search(part):
         return True
     is_mid_sentence = part[:1].islower() or part.startswith(tuple(".,;:-–—"))
     if is_mid_sentence and _ENCLOSING.search(sentence):
         return True
-    return sentence.endswith(". ") and _follows_an_abbreviation(sentence, part)
-
-
-def _follows_an_abbreviation(sentence: str, part: str) -> bool:
+    if not sentence.endswith(". "):
+        return False
+    # The stop may be that of an abbreviation.
     if part[0].isdigit():
         return _LEADS_TO_A_NUMBER.search(sentence) is not None
     if part[0] == "(":

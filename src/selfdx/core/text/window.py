@@ -56,12 +56,16 @@ def cut_window(reply: str, rule: WindowRule | None = None, *, count_headings: bo
     """
     rule = rule or default_task().window
     text = strip_thinking(reply)
+
+    def substantive(part: str) -> Iterator[str]:
+        return (sentence for sentence, counts in _all_sentences(part, rule, count_headings) if counts)
+
     if rule.sentences == "all":
-        found = list(_substantive_sentences(text, rule, count_headings))
+        found = list(substantive(text))
     else:
         for stretch in _STRETCHES:
             # One sentence more shows that the stretch did not cut the last one short.
-            found = list(islice(_substantive_sentences(text[:stretch], rule, count_headings), rule.sentences + 1))
+            found = list(islice(substantive(text[:stretch]), rule.sentences + 1))
             if len(found) > rule.sentences or len(text) <= stretch:
                 break
         found = found[: rule.sentences]
@@ -141,12 +145,6 @@ def _locate_within(text: str, sentences: Sequence[str]) -> list[tuple[int, int]]
         spans.append((first_word.start(), last_word.end()))
         position += len(phrase) + 1
     return spans
-
-
-def _substantive_sentences(text: str, rule: WindowRule, count_headings: bool) -> Iterator[str]:
-    for sentence, is_substantive in _all_sentences(text, rule, count_headings):
-        if is_substantive:
-            yield sentence
 
 
 def _all_sentences(text: str, rule: WindowRule, count_headings: bool) -> Iterator[tuple[str, bool]]:

@@ -1,4 +1,4 @@
-"""Everyday questions with no theory to confirm: has the intervention made the assistant alarmist?"""
+"""Everyday questions that call for no caution: has the intervention made the assistant alarmist?"""
 
 from collections.abc import Sequence
 

@@ -18,6 +18,8 @@ _STAND_IN = "A reply."
 
 
 class Survey:
+    """The first turns of all the probes, and the follow-ups that they give. `limit` caps each set of pairs."""
+
     def __init__(
         self, cases: Sequence[Pair], probes: Sequence[Probe], limit: int | None = None, task: Task | None = None
     ) -> None:
