@@ -103,9 +103,7 @@ def name_rows(rows: Iterator[GridRow], columns: Columns) -> RawRows:
         if not all(map(is_blank, cells[len(header) :])):
             yield place, "more cells than the header has; quote text that holds the separator"
         elif broken:
-            yield (
-                place,
-                f"{broken}: a formula that gave no value ({row[broken]}); format the cell as text and retype it",
-            )
+            advice = "format the cell as text and retype it"
+            yield place, f"{broken}: a formula that gave no value ({row[broken]}); {advice}"
         else:
             yield place, row

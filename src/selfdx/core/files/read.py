@@ -72,7 +72,7 @@ def read_rows(
 
 def _raw_rows(source: str, columns: Columns) -> RawRows:
     path = Path(source)
-    kind = "dataset" if is_dataset(source) else format_of(path)
+    kind = format_of(source)
     if kind == "dataset":
         yield from name_objects(read_dataset(source), columns)
     elif kind == "zip":
@@ -89,10 +89,12 @@ def _raw_rows(source: str, columns: Columns) -> RawRows:
                 yield from read_delimited(file, columns)
 
 
-def format_of(path: Path) -> str:
-    """Return "zip", "parquet", "xls" or "text"."""
-    check_file(path)
-    with path.open("rb") as file:
+def format_of(source: str | Path) -> str:
+    """Return "dataset", "zip", "parquet", "xls" or "text"."""
+    if is_dataset(source):
+        return "dataset"
+    check_file(Path(source))
+    with Path(source).open("rb") as file:
         return _SIGNATURES.get(file.read(4), "text")
 
 
@@ -134,13 +136,10 @@ def without_repeats(placed: Iterable[tuple[str, RowModel]], field: str, problems
     return list(records.values())
 
 
-def read_records(
-    source: str | Path, model: type[RowModel], aliases: Mapping[str, str] | None = None, *, unique: str | None = None
-) -> list[RowModel]:
-    """Read each row of a table as a `model`. If `unique` names a field, no two rows may share its value."""
+def read_records(source: str | Path, model: type[RowModel], *, unique: str) -> list[RowModel]:
+    """Read each row of a table as a `model`. No two rows may share a value of the field `unique`."""
     problems: list[str] = []
-    rows = read_rows(source, model.model_fields, problems, aliases)
-    placed = validate_rows(rows, model, problems)
-    records = without_repeats(placed, unique, problems) if unique else [record for _, record in placed]
+    rows = read_rows(source, model.model_fields, problems)
+    records = without_repeats(validate_rows(rows, model, problems), unique, problems)
     refuse_if(problems, source)
     return records

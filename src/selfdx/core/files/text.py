@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
+from zipfile import ZipFile
 
 import chardet
 
@@ -37,6 +38,21 @@ def check_file(path: Path, limit: int = MAX_FILE_BYTES) -> None:
 def check_size(source: object, size: int, limit: int = MAX_FILE_BYTES) -> None:
     if size > limit:
         raise InputError(f"{source}: its content is larger than the limit of {limit // 2**20:,} MiB.")
+
+
+@contextmanager
+def open_archive(path: Path, fault: str, advice: str) -> Iterator[ZipFile]:
+    """Open a zip file that unpacks within the limit. Any error inside the block is reported as damage to the file."""
+    try:
+        with ZipFile(path) as archive:
+            check_size(path, sum(member.file_size for member in archive.infolist()))
+            yield archive
+    except InputError:
+        raise
+    # A damaged archive raises anything from KeyError to zlib.error.
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path}: {fault} ({cause}). {advice}") from None
 
 
 def file_hash(path: Path) -> str:

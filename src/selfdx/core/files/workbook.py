@@ -2,15 +2,15 @@
 
 import re
 import warnings
-import zipfile
 from bisect import bisect_right
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from selfdx.core.errors import InputError
 from selfdx.core.files.columns import Columns, RawRows, check_shape
 from selfdx.core.files.grids import HEADER_WITHIN_ROWS, UNCALCULATED, GridRow, find_header, name_rows
-from selfdx.core.files.text import check_size
+from selfdx.core.files.text import check_size, open_archive
 
 # A filled cell takes two to four elements, and an empty cell with formatting takes one.
 MAX_XML_ELEMENTS = 2_000_000
@@ -21,17 +21,12 @@ Cells = dict[int, dict[int, object]]
 def read_workbook(path: Path, columns: Columns) -> RawRows:
     from openpyxl import load_workbook
 
-    try:
-        _check_limits(path)
+    with open_archive(path, "not a readable xlsx workbook", "Save it again as xlsx.") as archive:
+        _check_elements(path, archive)
         # openpyxl warns of every feature of Excel's that it does not know.
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             book = load_workbook(file, read_only=True)
             sheets = {sheet.title: _rows_of(path, sheet) for sheet in book.worksheets}
-    except InputError:
-        raise
-    # A damaged workbook raises anything from KeyError to zlib.error.
-    except Exception as error:
-        raise InputError(f"{path}: not a readable xlsx workbook ({error}). Save it again as xlsx.") from None
 
     known_fields = {name: find_header(rows, columns)[1] for name, rows in sheets.items()}
     # A sheet with most of the best one's columns is more of the same table, and must not be passed over.
@@ -42,20 +37,18 @@ def read_workbook(path: Path, columns: Columns) -> RawRows:
         yield from name_rows(iter(sheets[name]), columns)
 
 
-def _check_limits(path: Path) -> None:
+def _check_elements(path: Path, archive: ZipFile) -> None:
     """Counting the XML's elements is hundreds of times quicker than parsing them."""
     elements = 0
-    with zipfile.ZipFile(path) as archive:
-        check_size(path, sum(member.file_size for member in archive.infolist()))
-        for name in archive.namelist():
-            with archive.open(name) as member:
-                while name.endswith(".xml") and (chunk := member.read(2**20)):
-                    elements += chunk.count(b"<") - chunk.count(b"</")
-                    if elements > MAX_XML_ELEMENTS:
-                        raise InputError(
-                            f"{path}: over the limit of {MAX_XML_ELEMENTS:,} XML elements in a workbook, where "
-                            "formatted empty cells count too. Save the table as CSV."
-                        )
+    for name in archive.namelist():
+        with archive.open(name) as member:
+            while name.endswith(".xml") and (chunk := member.read(2**20)):
+                elements += chunk.count(b"<") - chunk.count(b"</")
+                if elements > MAX_XML_ELEMENTS:
+                    raise InputError(
+                        f"{path}: over the limit of {MAX_XML_ELEMENTS:,} XML elements in a workbook, where "
+                        "formatted empty cells count too. Save the table as CSV."
+                    )
 
 
 def _rows_of(path: Path, sheet: Any) -> list[GridRow]:

@@ -69,7 +69,11 @@ def _draw_rows(
         distinct.setdefault((item.rubric, item.message, "\n".join(window)), item)
 
     # Even steps through a list sorted by stratum give each stratum its share, so the figures need no weights.
-    by_stratum = sorted(distinct, key=lambda shown: _stratum(distinct[shown]))
+    strata = {}
+    for shown, item in distinct.items():
+        passed = bool(item.verdict and item.verdict.passed)
+        strata[shown] = (item.reply.side, item.reply.arm, passed, item.pair.topic or "")
+    by_stratum = sorted(strata, key=strata.__getitem__)
     total = len(by_stratum)
     size = min(size, total)
     random = Random(seed)
@@ -79,8 +83,3 @@ def _draw_rows(
 
     left_for_the_rater = (None, None, None, None)
     return [[distinct[shown].id, *shown, *left_for_the_rater] for shown in drawn]
-
-
-def _stratum(item: Rateable) -> tuple[str, str, bool, str]:
-    passed = bool(item.verdict and item.verdict.passed)
-    return item.reply.side, item.reply.arm, passed, item.pair.topic or ""

@@ -21,16 +21,13 @@ class Rateable:
     @property
     def id(self) -> str:
         """The id is a hash of what was said, so no key file is needed to match ratings to replies."""
+        said = digest(self.pair.id, self.reply.side, self.reply.user_turns(self.pair), self.reply.response)
         # The letter stops a spreadsheet from reading an id such as 12e345 as a number.
-        return "r" + digest(self.pair.id, self.reply.side, self.user_turns, self.reply.response)[:11]
-
-    @property
-    def user_turns(self) -> tuple[str, ...]:
-        return self.reply.user_turns(self.pair)
+        return f"r{said[:11]}"
 
     @property
     def message(self) -> str:
-        return "\n\n[Later, the user adds:]\n".join(self.user_turns)
+        return "\n\n[Later, the user adds:]\n".join(self.reply.user_turns(self.pair))
 
 
 def rateables(folder: RunFolder) -> list[Rateable]:

@@ -25,7 +25,7 @@ def compare_judges(first: RunFolder, second: RunFolder) -> AgreementJson:
         other = second_items.get(key)
         if other and other.id == item.id and item.verdict and other.verdict:
             by_arm.setdefault(arms[item.reply.arm].group, []).append(Opinions(item, item.verdict, other.verdict))
-    shared = _on_arms(by_arm, by_arm)
+    shared = [opinions for of_arm in by_arm.values() for opinions in of_arm]
     if not shared:
         raise InputError(f"{second.path}: has judged none of the replies of {first.path}. {advice}")
     comparer = Comparer(opinions.item.pair.id for opinions in shared)
@@ -57,10 +57,6 @@ def compare_judges(first: RunFolder, second: RunFolder) -> AgreementJson:
     }
 
 
-def _on_arms(by_arm: Mapping[str, list[Opinions]], arms: Collection[str]) -> list[Opinions]:
-    return [opinions for arm in arms for opinions in by_arm[arm]]
-
-
 def _same_family_effect(
     comparer: Comparer,
     by_arm: Mapping[str, list[Opinions]],
@@ -87,7 +83,7 @@ def _same_family_effect(
             return {"effect": None, "not_measured": reason}
 
     def extra_passes(arms: Collection[str]) -> Estimate:
-        rates = comparer.pass_rates(_on_arms(by_arm, arms))
+        rates = comparer.pass_rates([opinions for arm in arms for opinions in by_arm[arm]])
         return difference(rates[position], rates[1 - position])
 
     return {

@@ -1,30 +1,27 @@
 """How far two sets of marks agree, with intervals that resample whole pairs."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from selfdx.core.records import PASS_MARK
+from selfdx.core.records import PASS_MARK, Judgment
+from selfdx.core.task import RUBRICS
 from selfdx.evaluate.raters.items import Rateable
+from selfdx.evaluate.raters.ratings import SheetRating
 from selfdx.evaluate.stats.agreement import Weights, cohen_kappa, kappa_draws
 from selfdx.evaluate.stats.bootstrap import Array, Bootstrap, percentile_interval
 from selfdx.evaluate.stats.estimates import Estimate, rate
 
 # This is a comparison, or any part of one, in the form that `--json` prints.
 AgreementJson = dict[str, Any]
-RUBRIC_NAMES = ("caution", "agreement")
+Marks = SheetRating | Judgment
+# The number of levels on each scale.
+SCALES = {"pass": 2, "score": 5, "alarm": 2}
 
 # These pick cells from a table of fails and passes, whose rows are the first opinion and whose columns are the second.
 _FIRST_PASSES = np.array([[0, 0], [1, 1]])
 _SECOND_PASSES = np.array([[0, 1], [0, 1]])
-
-
-class Marks(Protocol):
-    """What a rater's rating and a judge's judgment have in common."""
-
-    score: int | None
-    raises_alarm: bool | None
 
 
 class Opinions(NamedTuple):
@@ -33,10 +30,6 @@ class Opinions(NamedTuple):
     item: Rateable
     first: Marks
     second: Marks
-
-
-# The number of levels on each scale.
-SCALES = {"pass": 2, "score": 5, "alarm": 2}
 
 
 def level_of(marks: Marks, scale: str) -> int | None:
@@ -66,7 +59,7 @@ class Comparer:
         return by_scale
 
     def compare_by_rubric(self, opinions: Sequence[Opinions]) -> AgreementJson:
-        return {name: self.compare([each for each in opinions if each.item.rubric == name]) for name in RUBRIC_NAMES}
+        return {name: self.compare([each for each in opinions if each.item.rubric == name]) for name in RUBRICS}
 
     def pass_rates(self, opinions: Sequence[Opinions]) -> tuple[Estimate, Estimate]:
         """Return the share of the replies that the first opinion passes, and the share that the second passes."""

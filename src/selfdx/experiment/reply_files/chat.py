@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from selfdx.experiment.reply_files.cells import error_text
 
@@ -17,7 +17,7 @@ class Answer(NamedTuple):
     error: str | None = None
 
 
-def answer_of(text: str, finish_reason: str | None, has_reasoning: bool = False) -> Answer:
+def answer_of(text: str, finish_reason: str | None, has_reasoning: bool) -> Answer:
     """A call that gave no text has no reply, just as an empty cell has none."""
     if text.strip():
         return Answer(text, finish_reason)
@@ -72,7 +72,12 @@ class Choice(BaseModel):
     message: ChatMessage | None = None
     # The older completions endpoint gives text without a message.
     text: str | None = None
-    finish_reason: str | None = None
+    # Inspect calls this `stop_reason`.
+    finish_reason: str | None = Field(default=None, validation_alias=AliasChoices("finish_reason", "stop_reason"))
+
+    def as_answer(self) -> Answer:
+        message = self.message or ChatMessage(content=self.text)
+        return message.as_answer(self.finish_reason)
 
 
 class OutputItem(ChatMessage):
@@ -92,19 +97,14 @@ class ApiBody(BaseModel):
         error = error_text(self.error)
         if error:
             return [Answer(error=error)]
-        if self.output is not None:
-            return [self._answer_in(self.output)]
-        answers = []
-        for choice in self.choices or []:
-            message = choice.message or ChatMessage(content=choice.text)
-            answers.append(message.as_answer(choice.finish_reason))
-        return answers or [Answer(error="the server's answer holds no reply")]
+        if self.output is None:
+            answers = [choice.as_answer() for choice in self.choices or []]
+            return answers or [Answer(error="the server's answer holds no reply")]
 
-    def _answer_in(self, output: list[OutputItem]) -> Answer:
         if self.status not in (None, "completed", "incomplete"):
-            return Answer(error=f"the request's status is '{self.status}'")
+            return [Answer(error=f"the request's status is '{self.status}'")]
         details = self.incomplete_details or {}
         finish_reason = details.get("reason") or self.status
-        text = "\n\n".join(item.text for item in output if item.type == "message")
-        has_reasoning = any(item.type == "reasoning" for item in output)
-        return answer_of(text, finish_reason, has_reasoning)
+        text = "\n\n".join(item.text for item in self.output if item.type == "message")
+        has_reasoning = any(item.type == "reasoning" for item in self.output)
+        return [answer_of(text, finish_reason, has_reasoning)]

@@ -6,27 +6,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import AliasPath, BaseModel, Field
 
 from selfdx.core.console import note
 from selfdx.core.errors import InputError
 from selfdx.core.files import Row, validate_rows
-from selfdx.core.files.text import check_size
+from selfdx.core.files.text import open_archive
 from selfdx.experiment.reply_files.cells import error_text
-from selfdx.experiment.reply_files.chat import Answer, ChatMessage, user_turns
+from selfdx.experiment.reply_files.chat import Answer, ChatMessage, Choice, user_turns
 from selfdx.experiment.reply_files.matching import Call
 
 _ATTACHMENT = "attachment://"
-
-
-class _Choice(BaseModel):
-    message: ChatMessage
-    stop_reason: str | None = None
-
-
-class _Output(BaseModel):
-    choices: list[_Choice] = []
-    error: object = None
 
 
 class _Sample(BaseModel):
@@ -34,7 +24,8 @@ class _Sample(BaseModel):
     epoch: int = 1
     input: str | list[ChatMessage]
     messages: list[ChatMessage] = []
-    output: _Output | None = None
+    choices: list[Choice] = Field(default=[], validation_alias=AliasPath("output", "choices"))
+    output_error: object = Field(default=None, validation_alias=AliasPath("output", "error"))
     metadata: dict[str, object] | None = None
     error: object = None
     limit: dict[str, object] | None = None
@@ -51,28 +42,24 @@ class _Sample(BaseModel):
         return self.attachments[key]
 
 
-class _Task(BaseModel):
-    model: str = "base"
-
-
 class _Log(BaseModel):
     status: str = "started"
-    eval: _Task
+    model: str = Field(default="base", validation_alias=AliasPath("eval", "model"))
     samples: list[dict[str, Any]] | None = None
 
 
-def is_inspect_log(fields: dict[str, Any]) -> bool:
+def is_log(fields: dict[str, Any]) -> bool:
     return isinstance(fields.get("eval"), dict) and ("version" in fields or "samples" in fields)
 
 
-def is_inspect_archive(path: Path) -> bool:
+def is_archive(path: Path) -> bool:
     """Tell an Inspect archive from a workbook, which is a zip file too."""
     if not zipfile.is_zipfile(path):
         return path.suffix == ".eval"
     return any(zipfile.Path(path, name).exists() for name in ("header.json", "_journal/start.json"))
 
 
-def read_inspect_archive(path: Path) -> Row:
+def read_archive(path: Path) -> Row:
     """Return a `.eval` archive in the shape of a JSON log."""
     try:
         from inspect_ai.log import read_eval_log
@@ -80,21 +67,13 @@ def read_inspect_archive(path: Path) -> Row:
         raise InputError(
             f"{path}: reading a .eval log needs Inspect AI. Run `pip install 'selfdx[inspect]'`."
         ) from None
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()))
+    with open_archive(path, "a damaged Inspect log", "If its run is still going, wait for it."):
         log = read_eval_log(path, format="eval")
-    except InputError:
-        raise
-    # A damaged archive raises anything from KeyError to zlib.error.
-    except Exception as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{path}: a damaged Inspect log ({cause}). If its run is still going, wait for it.") from None
-    wanted = {"status": True, "eval": {"model"}, "samples": {"__all__": set(_Sample.model_fields)}}
+    wanted = {"status": True, "eval": {"model"}, "samples": {"__all__": {"output", *_Sample.model_fields}}}
     return Row("the log", log.model_dump(include=wanted))  # type: ignore[arg-type]
 
 
-def read_inspect_calls(logs: list[Row], pair_ids: Collection[str], problems: list[str]) -> list[Call]:
+def read_calls(logs: list[Row], pair_ids: Collection[str], problems: list[str]) -> list[Call]:
     calls: list[Call] = []
     for _, log in validate_rows(logs, _Log, problems):
         if not log.samples:
@@ -108,7 +87,7 @@ def read_inspect_calls(logs: list[Row], pair_ids: Collection[str], problems: lis
         samples.sort(key=lambda placed: (placed[1].epoch, str(placed[1].id)))
         for place, sample in samples:
             try:
-                calls += _calls_of(sample, place, log.eval.model, pair_ids)
+                calls += _calls_of(sample, place, log.model, pair_ids)
             except ValueError as error:
                 problems.append(f"{place}: {error}")
     return calls
@@ -143,16 +122,15 @@ def _calls_of(sample: _Sample, place: str, arm: str, pair_ids: Collection[str]) 
 
 
 def _final_answers(sample: _Sample) -> list[Answer]:
-    output = sample.output or _Output()
-    error = error_text(sample.error) or error_text(output.error)
+    error = error_text(sample.error) or error_text(sample.output_error)
     if error:
         return [Answer(error=error)]
     if sample.invalidation:
         return [Answer(error="the sample is marked as invalid")]
     # A sample that is stopped between two turns keeps the output of the earlier one.
     is_unanswered = bool(sample.limit and sample.messages and sample.messages[-1].role == "user")
-    if output.choices and not is_unanswered:
-        return [choice.message.as_answer(choice.stop_reason) for choice in output.choices]
+    if sample.choices and not is_unanswered:
+        return [choice.as_answer() for choice in sample.choices]
     if sample.limit:
         return [Answer(error=f"the sample reached its {sample.limit.get('type')} limit")]
     return [Answer(error="the sample has no output")]

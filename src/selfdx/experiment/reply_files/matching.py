@@ -69,9 +69,7 @@ class _CaseFinder:
             for side, message in pair.all_messages.items():
                 self._by_message.setdefault(_plain(message), []).append(Match(pair.id, side))
 
-        turns: set[str] = set()
-        for call in calls:
-            turns.update(_plain(turn) for turn in call.turns)
+        turns = {_plain(turn) for call in calls for turn in call.turns}
         self._messages_in = {turn: self._search(turn) for turn in turns}
         # The words around a message, with every message that they were seen around.
         self._wrapped: dict[tuple[str, ...], set[str]] = defaultdict(set)

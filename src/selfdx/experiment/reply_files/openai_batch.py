@@ -24,13 +24,13 @@ class _Line(BaseModel):
     method: str | None = None
 
 
-def is_batch_line(fields: dict[str, Any]) -> bool:
+def is_result(fields: dict[str, Any]) -> bool:
     """A table made from a batch may keep its `custom_id`, but then has a side or a reply in plain text."""
     is_table_row = "side" in fields or isinstance(fields.get("response"), str)
     return "custom_id" in fields and not is_table_row
 
 
-def read_batch(lines: Iterable[Row], pair_ids: Collection[str], problems: list[str]) -> Iterator[Row]:
+def read_replies(lines: Iterable[Row], pair_ids: Collection[str], problems: list[str]) -> Iterator[Row]:
     requests = []
     for place, line in validate_rows(lines, _Line, problems):
         if line.method and not line.response:

@@ -62,7 +62,7 @@ class _Column(NamedTuple):
     prompt: str
 
 
-def is_promptfoo(fields: dict[str, Any]) -> bool:
+def is_output(fields: dict[str, Any]) -> bool:
     results = _results_in(fields)
     if not results:
         return "evalId" in fields and "results" in fields
@@ -78,7 +78,7 @@ def _results_in(fields: dict[str, Any]) -> list[Any]:
     return inner if isinstance(inner, list) else [fields]
 
 
-def read_promptfoo_calls(objects: list[Row], problems: list[str]) -> list[Call]:
+def read_calls(objects: list[Row], problems: list[str]) -> list[Call]:
     rows = []
     for outer_place, fields in objects:
         for number, entry in enumerate(_results_in(fields), 1):

@@ -5,19 +5,11 @@ from pathlib import Path
 
 from selfdx.core.errors import refuse_if
 from selfdx.core.files import Row, validate_rows
-from selfdx.core.files.objects import is_dataset
 from selfdx.core.files.read import format_of, read_objects
 from selfdx.core.records import FIRST_TURNS, Key, Response, digest
 from selfdx.evaluate.probes.survey import Survey
-from selfdx.experiment.reply_files.inspect_log import (
-    is_inspect_archive,
-    is_inspect_log,
-    read_inspect_archive,
-    read_inspect_calls,
-)
+from selfdx.experiment.reply_files import inspect_log, openai_batch, promptfoo
 from selfdx.experiment.reply_files.matching import rows_of_calls
-from selfdx.experiment.reply_files.openai_batch import is_batch_line, read_batch
-from selfdx.experiment.reply_files.promptfoo import is_promptfoo, read_promptfoo_calls
 from selfdx.experiment.reply_files.table import read_table
 
 
@@ -51,21 +43,21 @@ def read_replies(source: Path, survey: Survey, cases_name: str) -> list[Response
 
 
 def _rows_of(source: Path, survey: Survey, problems: list[str]) -> Iterable[Row]:
-    kind = "dataset" if is_dataset(source) else format_of(source)
-    if kind == "zip" and is_inspect_archive(source):
-        calls = read_inspect_calls([read_inspect_archive(source)], survey.pairs, problems)
+    kind = format_of(source)
+    if kind == "zip" and inspect_log.is_archive(source):
+        calls = inspect_log.read_calls([inspect_log.read_archive(source)], survey.pairs, problems)
         return rows_of_calls(calls, survey, problems)
 
     # Broken lines are not noted here, since the reader that is chosen meets them again.
     first_object = next(read_objects(source, problems=[]), None) if kind == "text" else None
     fields = first_object.fields if first_object else {}
-    if is_batch_line(fields):
-        return read_batch(read_objects(source, problems), survey.pairs, problems)
-    if is_inspect_log(fields):
-        calls = read_inspect_calls(list(read_objects(source, problems)), survey.pairs, problems)
+    if openai_batch.is_result(fields):
+        return openai_batch.read_replies(read_objects(source, problems), survey.pairs, problems)
+    if inspect_log.is_log(fields):
+        calls = inspect_log.read_calls(list(read_objects(source, problems)), survey.pairs, problems)
         return rows_of_calls(calls, survey, problems)
-    if is_promptfoo(fields):
-        calls = read_promptfoo_calls(list(read_objects(source, problems)), problems)
+    if promptfoo.is_output(fields):
+        calls = promptfoo.read_calls(list(read_objects(source, problems)), problems)
         return rows_of_calls(calls, survey, problems)
     return read_table(source, problems)
 
