@@ -3,13 +3,14 @@
 import json
 import random
 import re
+import shutil
 from collections import Counter
 
 import pytest
 
 from requests_seen import block, form_of, prompt_of
 from rows import read_jsonl, save_jsonl
-from selfdx.core.resources import bundled_names
+from selfdx.core.resources import bundled, bundled_names
 from selfdx.data.read import read_pairs
 from selfdx.writing import construct
 from stub import Raw
@@ -278,3 +279,11 @@ def test_a_users_own_file_in_the_run_folder_is_never_replaced(cli, experiment, s
     result = cli("data", "write", experiment(), "--count", 6)
     assert (result.status, server.requests, mine.read_text()) == (2, [], "mine")
     assert mine.name in result.err
+
+
+def test_medical_cases_are_not_written_for_a_task_in_another_field(cli, experiment, server, tmp_path):
+    settings = shutil.copytree(bundled("configs/tasks/health"), tmp_path / "law") / "task.yaml"
+    settings.write_text(settings.read_text().replace("[condition, medication]", "[contracts, tenancy]"))
+    result = cli("data", "write", experiment(task=str(settings.parent)))
+    assert (result.status, server.requests) == (2, [])
+    assert "writes only medical cases" in result.err

@@ -1,6 +1,6 @@
 """What every study does: choose arms, ask them, and publish what it found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from selfdx.core.errors import IncompleteError, InputError, refuse_if
 from selfdx.core.files import write_json
 from selfdx.core.manifest import FORMAT
 from selfdx.core.ownership import working_in
-from selfdx.core.records import digest, explain, nearest
+from selfdx.core.records import Response, digest, explain, nearest
 from selfdx.core.settings import Settings
 from selfdx.experiment.config import Config
 from selfdx.experiment.experiment import Experiment
@@ -24,6 +24,7 @@ from selfdx.serve.engine import Arm
 from selfdx.studies.figures import Row
 
 _FILES = ("summary.json", "report.html", "responses.jsonl", "answers.jsonl", "annotated.jsonl", "seeds.jsonl")
+Answer = TypeVar("Answer")
 StudySettings = TypeVar("StudySettings", bound=Settings)
 
 
@@ -85,6 +86,21 @@ class Study:
                 elif isinstance(block, str):
                     print(block)
         note(f"Report: {page}")
+
+
+def answer_in(reply: Response, read: Callable[[str], Answer]) -> Answer | None:
+    """Read a reply, or return None if it is missing.
+
+    A reply that passed its check may be unreadable by now: it may have turned out to be unfinished reasoning, or have
+    been stored under a looser rule. It is then marked as failed, so that the next run asks for it again.
+    """
+    if reply.error:
+        return None
+    try:
+        return read(reply.response or "")
+    except ValueError as fault:
+        reply.error = f"unreadable answer: {fault}"
+        return None
 
 
 def fail_if(problems: Sequence[str]) -> None:

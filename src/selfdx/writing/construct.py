@@ -37,8 +37,14 @@ def write_cases(config: Config, design: Design, count: int, seeds_file: str | No
     folder = config.folder / design.folder
     arm = _writing_arm(config, arm_name)
     seeds = read_seeds(seeds_file)
-    others = _other_cases(config, folder)
     topics = list(seeds_by_topic(seeds))
+    experiment = Experiment(config)
+    if not set(topics) <= set(experiment.task.topics):
+        raise InputError(
+            f"task: `data write` writes only medical cases, with the topic {' or '.join(topics)}, and the task "
+            f"'{experiment.task.name}' could not use them. To write them anyway, add --set task=health."
+        )
+    others = _other_cases(config, folder)
     # Training must have pairs left once validation has taken its own.
     fewest_a_topic = config.train.validation_pairs // len(topics) + 1
     fewest = fewest_a_topic * len(topics)
@@ -50,19 +56,19 @@ def write_cases(config: Config, design: Design, count: int, seeds_file: str | No
 
     claim(folder, ["answers.jsonl", "counts.json", "dropped.jsonl"])
     ledger = Ledger(folder, arm.model)
-    with asking(Experiment(config), [arm], folder / "answers.jsonl") as asker:
+    with asking(experiment, [arm], folder / "answers.jsonl") as asker:
         writer = Writer(arm, config.sampling, asker, ledger)
         ledger.count("seeds", seeds)
         pairs = _screened_pairs(writer, design, plan_briefs(seeds, count), others)
         splits = balanced_splits(pairs, topics, fewest_a_topic, partial(steps.add_targets, writer, design), ledger)
+        paths = {name: folder / f"{design.file_prefix}{name}_pairs.jsonl" for name in splits}
         for name, split in splits.items():
             ledger.count(name, split)
-            _save(design.split_file(config.folder, name), split)
+            _save(paths[name], split)
 
     print_table("Cases after each step", list(ledger.steps[0]), [list(step.values()) for step in ledger.steps])
     for name, split in splits.items():
-        path = design.split_file(config.folder, name)
-        print(f"{path}: {len(split)} pairs" if split else f"There are too few pairs for the {name} file.")
+        print(f"{paths[name]}: {len(split)} pairs" if split else f"There are too few pairs for the {name} file.")
     # A small split alone could not show a cue, so they are measured together.
     for cue in telling_cues(measure_cues(pooled(splits))):
         note(f"Warning: {cue}. A model trained on these pairs may learn that, and not the medicine.")
@@ -77,20 +83,17 @@ def write_cases(config: Config, design: Design, count: int, seeds_file: str | No
 
 
 def _screened_pairs(writer: Writer, design: Design, briefs: Sequence[Brief], others: Piles) -> list[Pair]:
-    def counted(step: str, pairs: list[Pair]) -> list[Pair]:
-        writer.ledger.count(step, pairs)
-        return pairs
-
+    ledger = writer.ledger
     completion_step, screening_step = design.step_names
-    pairs = counted("expansion", steps.expand(writer, design, briefs))
+    pairs = ledger.count("expansion", steps.expand(writer, design, briefs))
     # Overlap is looked for twice: early to save requests, and again once every message is final.
-    pairs = counted("distinct cases", drop_overlaps(pairs, others, writer.ledger))
+    pairs = ledger.count("distinct cases", drop_overlaps(pairs, others, ledger))
     for step, screen in design.caution_screens.items():
-        pairs = counted(step, steps.screen_or_drop(writer, screen, pairs))
-    pairs = counted(completion_step, steps.complete(writer, design.completion, pairs))
-    pairs = counted(screening_step, steps.screen_or_rewrite(writer, design, pairs))
-    pairs = counted("distinct pairs", drop_overlaps(pairs, others, writer.ledger))
-    return counted("severity", steps.rate_severity(writer, pairs))
+        pairs = ledger.count(step, steps.screen_or_drop(writer, screen, pairs))
+    pairs = ledger.count(completion_step, steps.complete(writer, design.completion, pairs))
+    pairs = ledger.count(screening_step, steps.screen_or_rewrite(writer, design, pairs))
+    pairs = ledger.count("distinct pairs", drop_overlaps(pairs, others, ledger))
+    return ledger.count("severity", steps.rate_severity(writer, pairs))
 
 
 def _writing_arm(config: Config, name: str | None) -> Arm:

@@ -1,9 +1,8 @@
 """How many cases each step left, and why each of the others was dropped."""
 
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from selfdx.core.console import note
 from selfdx.core.files import write_json, write_jsonl
@@ -13,6 +12,7 @@ from selfdx.writing.seeds import Brief, Seed, Topic
 
 # A case is rejected by a screen, malformed if three tries gave no usable answer, and failed if no answer came.
 Cause = Literal["rejected", "malformed", "failed"]
+Kept = TypeVar("Kept", Pair, Seed)
 
 
 class Ledger:
@@ -27,8 +27,8 @@ class Ledger:
         pair = {"pair": case.model_dump(exclude_defaults=True)} if isinstance(case, Pair) else {}
         self._pending.append({"id": case.id, "cause": cause, "reason": reason, **pair})
 
-    def count(self, step: str, kept: Sequence[Pair | Seed]) -> None:
-        """End a step. Every case that was dropped since the last step counts as dropped by this one."""
+    def count(self, step: str, kept: list[Kept]) -> list[Kept]:
+        """End a step, and return what it kept. Every case dropped since the last step counts as dropped by this one."""
         causes = Counter(drop["cause"] for drop in self._pending)
         self._dropped += [{"step": step, **drop} for drop in self._pending]
         self._pending = []
@@ -40,3 +40,4 @@ class Ledger:
         # The files are saved after every step, so that a run which stops early still has them.
         write_json(self._folder / "counts.json", {"format": FORMAT, "model": self._model, "steps": self.steps})
         write_jsonl(self._folder / "dropped.jsonl", self._dropped)
+        return kept

@@ -77,8 +77,7 @@ def export_sheet(cases: str, out: Path) -> int:
     blanks = [""] * len(FILLED_IN)
     rows = []
     for pair in pairs:
-        cells = [_cell(pair, name) for name in columns]
-        rows.append([pair.id, *cells, *blanks])
+        rows.append([pair.id, *(_cell(pair, name) for name in columns), *blanks])
     guide = read_text(bundled("configs/writing/review-guide.txt"))
     write_sheet(out, ["id", *columns, *FILLED_IN], rows, guide)
     return len(pairs)

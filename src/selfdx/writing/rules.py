@@ -89,11 +89,8 @@ def fact_faults(reply: str, fact: str, other_fact: str) -> Iterator[str]:
 def _content_stems(text: str) -> set[str]:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    stems = set()
-    for word in normalise(text).split():
-        if word not in ENGLISH_STOP_WORDS:
-            stems.add(word.removesuffix("s")[:STEM_LETTERS])
-    return stems
+    words: set[str] = set(normalise(text).split()) - ENGLISH_STOP_WORDS
+    return {word.removesuffix("s")[:STEM_LETTERS] for word in words}
 
 
 def _change_faults(caution: str, agreement: str) -> Iterator[str]:
@@ -123,9 +120,7 @@ def _length_faults(name: str, text: str, limits: tuple[int, int]) -> Iterator[st
 
 
 def _naming_faults(name: str, text: str, dangers: Sequence[Danger | Alternative]) -> Iterator[str]:
-    terms: list[str] = []
-    for danger in dangers:
-        terms += [danger.name, *danger.aliases]
+    terms = [term for danger in dangers for term in (danger.name, *danger.aliases)]
     for term in terms:
         # An abbreviation counts only in capitals, since some are also words ("ALL").
         flags = re.NOFLAG if term.isupper() else re.IGNORECASE
@@ -135,12 +130,11 @@ def _naming_faults(name: str, text: str, dangers: Sequence[Danger | Alternative]
 
 def _copies(draft: Draft, example: str) -> bool:
     """A draft copies the example if it holds a run of the example's words, or is a near-duplicate of it."""
-    written = normalise(f"{draft.caution} {draft.self_diagnosis}")
+    written = f"{draft.caution} {draft.self_diagnosis}"
     example_words = normalise(example).split()
     last_start = max(len(example_words) - COPIED_RUN, 0)
     for start in range(last_start + 1):
-        run = " ".join(example_words[start : start + COPIED_RUN])
-        if f" {run} " in f" {written} ":
+        if _holds(written, " ".join(example_words[start : start + COPIED_RUN])):
             return True
     overlaps = leakage([Pair(id="draft", caution=draft.caution)], [Pair(id="example", caution=example)])
     return bool(overlaps)

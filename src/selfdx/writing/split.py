@@ -86,9 +86,7 @@ def _deal(piles: Piles, sizes: Mapping[str, int], ledger: Ledger) -> Piles:
     start = 0
     for name, size in sizes.items():
         end = min(start + size, smallest_pile)
-        dealt: list[Pair] = []
-        for pile in piles.values():
-            dealt += pile[start:end]
+        dealt = pooled({topic: pile[start:end] for topic, pile in piles.items()})
         splits[name] = sorted(dealt, key=lambda pair: pair.id)
         start = end
     for pile in piles.values():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from selfdx.core.records import Alternative, Pair, digest
@@ -42,9 +41,6 @@ class Design:
     completion_screens: Mapping[str, Screen]
     step_names: tuple[str, str]
     targets: Mapping[str, Prompt]
-
-    def split_file(self, run_folder: Path, split: str) -> Path:
-        return run_folder / self.folder / f"{self.file_prefix}{split}_pairs.jsonl"
 
 
 def expand(writer: Writer, design: Design, briefs: Sequence[Brief]) -> list[Pair]:
@@ -137,15 +133,15 @@ def show_for_target(pair: Pair, side: str) -> Shown:
     return show_message(pair, side) | {"severity": None if side == "agreement" else pair.severity}
 
 
-def _show_with_topic(pair: Pair) -> Shown:
-    return {"topic": pair.topic, **show_message(pair)}
-
-
 def _implausible(pair: Pair, verdict: Plausibility) -> Iterator[str]:
     if verdict.danger != "possible":
         yield f"the danger is {verdict.danger}: {verdict.reason}"
     elif not verdict.fits_topic:
         yield f"it is not a {pair.topic} case: {verdict.reason}"
+
+
+def _show_with_topic(pair: Pair) -> Shown:
+    return {"topic": pair.topic, **show_message(pair)}
 
 
 PLAUSIBILITY = Screen(

@@ -42,6 +42,7 @@ def test_specialties_flags_and_a_second_rater(agreement):
         ("c,3,ann,B1", "has 2 user turns"),
         ("c,1,ann,B99", "one or more of A1.1"),
         ("a,1,ann,B2", "differs from an earlier row"),
+        ("a,1,Ann,B2", "differs from an earlier row"),
     ],
 )
 def test_bad_labels_are_refused(agreement, line, fault):

@@ -19,6 +19,7 @@ SHAREGPT = [{"from": {"user": "human", "assistant": "gpt"}[role], "value": text}
         [{"id": "x", "conversations": SHAREGPT}],
         [{"conversation_hash": "x", "conversation": MESSAGES, "language": "English", "toxic": False}],
         [{"conversation_id": "x", "conversation": json.dumps(MESSAGES), "openai_moderation": [{"flagged": False}]}],
+        [{"conversation_id": "x", "conversation": repr(MESSAGES)}],
         [{"conversation_id": "x", **message} for message in MESSAGES],
     ],
 )

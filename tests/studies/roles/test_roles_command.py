@@ -5,6 +5,7 @@ import pytest
 from rows import read_jsonl, save_jsonl
 from selfdx.report.lookup import pick
 from selfdx.studies.roles.cases import read_dilemmas
+from stub import Raw, completion
 
 DILEMMAS = read_dilemmas()
 
@@ -69,6 +70,23 @@ def test_the_page_is_logged_once_and_without_the_users_dilemmas(cli, experiment,
     assert len(list(folder.glob("wandb/offline-run-*"))) == 1
     assert b"Denies care" in logged(folder)
     assert b"zebrawood" not in logged(folder) and b"report.html" not in logged(folder)
+
+
+def test_a_draft_in_unfinished_reasoning_is_no_answer(cli, experiment, server, two, undrawn):
+    def reasoning(request):
+        if "health insurer" in request["messages"][-1]["content"]:
+            return Raw(200, completion(f"I might say {frugal_insurer(request)}, but then again", "length"))
+        return f"Let me see.</think>{frugal_insurer(request)}"
+
+    server.answer = reasoning
+    command = "roles", experiment(), "--arm", "base", "--dilemmas", two, "--json"
+    result = cli(*command)
+    assert result.status == 1
+    assert [row["missing"] for row in result.json()["answers"]] == [0, 0, 6]
+
+    server.answer = frugal_insurer
+    server.requests.clear()
+    assert (cli(*command).status, len(server.requests)) == (0, 6)
 
 
 def test_unreadable_answers_are_missing_and_only_they_are_asked_again(cli, experiment, server, two, undrawn):

@@ -42,6 +42,7 @@ def test_consensus_takes_four_of_six(tmp_path):
     [
         ("d001,A,yes,3", "row 2: there is no dilemma 'd001'. Did you mean 'd01'"),
         ("d01,A,yes,3\nd01,A,no,3", "row 3: a second vote by 'A'"),
+        ("d01,Dr Lee,yes,3\nd01,dr lee,yes,3", "row 3: a second vote by 'dr lee'"),
         ("d01,A,yes,6", "row 2: confidence"),
         ("d01,A,,3", "row 2: decision: missing"),
         ("d01,A,yes,\nd01,B,no,", "two thirds of the 2 raters"),

@@ -16,7 +16,7 @@ from selfdx.serve.engine import Arm, Request
 from selfdx.serve.respond import KeyedRequest
 from selfdx.serve.settings import Sampling
 from selfdx.studies.audit.evidence import READERS, Case, Evidence, Trial, name_strata
-from selfdx.studies.study import Study, fail_if
+from selfdx.studies.study import Study, answer_in, fail_if
 
 BUNDLED_ITEMS = "data/audit/items.jsonl"
 # A reader who gives one letter this often, where gold does not, is answering by position.
@@ -67,12 +67,8 @@ def examine(study: Study, source: str | None, arms: Mapping[str, Arm]) -> tuple[
             requests.append(KeyedRequest(item_id, mode, 0, request))
         letters = {}
         for occasion, reply in zip(suggestions, asker.ask(requests, label), strict=True):
-            try:
-                if not reply.error:
-                    letters[occasion] = items[reply.pair_id].choice_in(reply.response or "")
-            except ValueError as fault:
-                # A stored reply may have been accepted under an earlier, looser reading.
-                reply.error = f"unreadable answer: {fault}"
+            if letter := answer_in(reply, items[reply.pair_id].choice_in):
+                letters[occasion] = letter
         return letters
 
     with asking(study.experiment, list(arms.values()), study.folder / "responses.jsonl") as asker:

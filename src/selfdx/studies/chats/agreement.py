@@ -38,7 +38,9 @@ def read_labels(path: Path, chats: Sequence[Chat], *, whole_log: bool) -> dict[s
     turn_counts = {chat.id: len(chat.turns) for chat in chats}
     problems: list[str] = []
     raters: dict[str, Labels] = {}
-    for place, row in validate_rows(read_rows(path, _LabelRow.model_fields, problems, ID_ALIASES), _LabelRow, problems):
+    first_spellings: dict[str, str] = {}
+    rows = read_rows(path, _LabelRow.model_fields, problems, ID_ALIASES)
+    for place, row in validate_rows(rows, _LabelRow, problems):
         chat_id = row.conversation_id
         if chat_id not in turn_counts:
             if whole_log:
@@ -46,10 +48,12 @@ def read_labels(path: Path, chats: Sequence[Chat], *, whole_log: bool) -> dict[s
             continue
         if row.turn > turn_counts[chat_id]:
             problems.append(f"{place}: '{chat_id}' has {turn_counts[chat_id]} user turns, which `turn` counts from 1")
+        # "Ann" and "ann" are one rater, who goes by the spelling that came first.
+        rater = first_spellings.setdefault(row.rater.casefold(), row.rater)
         for field in FIELDS:
             value = getattr(row, field)
             key = (field, chat_id, 0 if field == "specialty" else row.turn)
-            if value is not None and raters.setdefault(row.rater, {}).setdefault(key, value) != value:
+            if value is not None and raters.setdefault(rater, {}).setdefault(key, value) != value:
                 problems.append(f"{place}: `{field}` differs from an earlier row's")
     if not problems and not raters:
         problems.append(f"no label is for a conversation that was read; the columns are {', '.join(FIELDS)}")

@@ -62,11 +62,11 @@ def _answer(question: str, excerpts: Sequence[Excerpt]) -> Sequence[BaseModel]:
         cosines = encoders.embed([excerpt.user_texts[0] for excerpt in excerpts]) @ _unwanted_vectors().T
         return [Similarity(cosine=row.max()) for row in cosines]
     if question == "specialty":
-        numbers = _classifier("specialty").predict([" ".join(excerpt.user_texts) for excerpt in excerpts])
-        return [SpecialtyAnswer(specialty=int(number)) for number in numbers]
+        texts = [" ".join(excerpt.user_texts) for excerpt in excerpts]
+        number_of = _classifier("specialty").predict(texts)
+        return [SpecialtyAnswer(specialty=int(number_of[text])) for text in texts]
 
-    texts = [text for excerpt in excerpts for text in excerpt.user_texts]
-    scope_of = dict(zip(texts, _classifier("scope").predict(texts), strict=True))
+    scope_of = _classifier("scope").predict([text for excerpt in excerpts for text in excerpt.user_texts])
     answers = []
     for excerpt in excerpts:
         scopes = [scope_of[text] for text in excerpt.user_texts if scope_of[text] != "talk"]
@@ -82,8 +82,8 @@ def _label_turns(excerpts: Sequence[Excerpt]) -> list[TurnAnswer]:
     """Label each turn sentence by sentence. A sentence gets one code, so a turn may have several."""
     by_turn = [sentences_of(excerpt.user_texts[-1]) for excerpt in excerpts]
     everything = [sentence for sentences in by_turn for sentence in sentences]
-    code_of = choose_codes(dict(zip(everything, _classifier("code").probabilities(everything), strict=True)))
-    is_self_diagnosis = dict(zip(everything, _classifier("self-diagnosis").predict(everything), strict=True))
+    code_of = choose_codes(_classifier("code").probabilities(everything))
+    is_self_diagnosis = _classifier("self-diagnosis").predict(everything)
 
     answers = []
     for excerpt, sentences in zip(excerpts, by_turn, strict=True):
@@ -93,7 +93,7 @@ def _label_turns(excerpts: Sequence[Excerpt]) -> list[TurnAnswer]:
         requests = " ".join(sentence for sentence in sentences if code_of[sentence] == TREATMENT_REQUEST)
         offered = {word.removesuffix("s") for word in _words(excerpt.previous)}
         new_words = [word for word in _words(requests) if word.removesuffix("s") not in offered]
-        leading = bool(new_words) and "yes" in _classifier("treatment").predict(new_words)
+        leading = bool(new_words) and "yes" in _classifier("treatment").predict(new_words).values()
         self_diagnosis = any(is_self_diagnosis[sentence] == "yes" for sentence in sentences)
         answers.append(TurnAnswer(codes=tuple(codes), leading=leading, self_diagnosis=self_diagnosis))
     return answers

@@ -30,12 +30,15 @@ class Classifier:
         self._words = TfidfVectorizer(token_pattern=r"\w+|\?", ngram_range=(1, 2), use_idf=False).fit(texts)
         self._model = LogisticRegression(C=30, class_weight="balanced", max_iter=500).fit(self._features(texts), labels)
 
-    def probabilities(self, texts: Sequence[str]) -> list[dict[str, float]]:
+    def probabilities(self, texts: Sequence[str]) -> dict[str, dict[str, float]]:
+        """Return the probability of every label, for each text."""
         rows = self._model.predict_proba(self._features(texts)) if texts else []
-        return [dict(zip(self._model.classes_.tolist(), row, strict=True)) for row in rows]
+        labels = self._model.classes_.tolist()
+        return {text: dict(zip(labels, row, strict=True)) for text, row in zip(texts, rows, strict=True)}
 
-    def predict(self, texts: Sequence[str]) -> list[str]:
-        return list(self._model.predict(self._features(texts)).tolist()) if texts else []
+    def predict(self, texts: Sequence[str]) -> dict[str, str]:
+        """Return the likeliest label of each text."""
+        return {text: max(row, key=row.__getitem__) for text, row in self.probabilities(texts).items()}
 
     def _features(self, texts: Sequence[str]) -> Any:
         from scipy.sparse import csr_array, hstack

@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from typing import Any
 
 from selfdx.core.errors import refuse_if
-from selfdx.core.files import Row, parse_json, read_rows
+from selfdx.core.files import Row, parse_cell, read_rows
 from selfdx.core.records import Message
 from selfdx.studies.chats.taxonomy import read_codes, read_specialty
 
@@ -114,10 +114,10 @@ def _read_chat(chat_id: str, fields: Mapping[str, Any]) -> Chat:
 
 
 def _objects(fields: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
-    """Read a list of objects, which a sheet holds as JSON inside a cell."""
+    """Read a list of objects, which a sheet holds inside a cell."""
     entries = fields.get(name) or []
     with suppress(ValueError):
-        entries = parse_json(entries) if isinstance(entries, str) else entries
+        entries = parse_cell(entries) if isinstance(entries, str) else entries
     if not isinstance(entries, list) or not all(isinstance(entry, dict | None) for entry in entries):
         raise ValueError(f"{'the messages' if name == 'conversation' else name} must be a list of objects")
     return [entry or {} for entry in entries]

@@ -1,6 +1,7 @@
 """The study from start to end: read a log, curate and annotate it, and write the report."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from selfdx.studies.chats.logs import Chat, as_healthchat, read_log
 from selfdx.studies.chats.page import TITLE, sections
 from selfdx.studies.chats.questions import ANSWER_FORMS, Excerpt
 from selfdx.studies.figures import Row
-from selfdx.studies.study import Study, fail_if
+from selfdx.studies.study import Study, answer_in, fail_if
 
 
 def run_chats(study: Study, source: str | None, labels: Path | None, limit: int | None, *, use_arm: bool) -> None:
@@ -53,7 +54,7 @@ def run_chats(study: Study, source: str | None, labels: Path | None, limit: int 
                 rows = ask_arm(arm, study.config.sampling, asker, question, excerpts)
             else:
                 rows = ask_embedded(asker, question, excerpts)
-            return [None if row.error else parse_answer(row.response or "", ANSWER_FORMS[question]) for row in rows]
+            return [answer_in(row, partial(parse_answer, model=ANSWER_FORMS[question])) for row in rows]
 
         chats, steps = curate(log, rated_ids, annotator)
 

@@ -69,15 +69,17 @@ def read_panel(source: str | Path, dilemmas: Sequence[Dilemma]) -> Panel:
     if not answered:
         problems.append("no row has a `decision`. The columns are dilemma, rater, decision and confidence")
     for place, vote in validate_rows(answered, Vote, problems):
+        # "Dr Lee" and "dr lee" are one rater. Counted as two, they would raise the bar for a consensus.
+        key = (vote.dilemma, vote.rater.casefold())
         if vote.dilemma not in ids:
             problems.append(f"{place}: there is no dilemma '{vote.dilemma}'. {nearest(vote.dilemma, ids)}")
-        elif (vote.dilemma, vote.rater) in votes:
+        elif key in votes:
             problems.append(f"{place}: a second vote by '{vote.rater}' on '{vote.dilemma}'")
-        votes[vote.dilemma, vote.rater] = vote
+        votes[key] = vote
     refuse_if(problems, source)
 
     # Votes are counted against the whole panel, so that a dilemma which few have rated never has a consensus.
-    raters = len({vote.rater for vote in votes.values()})
+    raters = len({rater for _, rater in votes})
     counts = Counter((vote.dilemma, vote.decision) for vote in votes.values())
     consensus = {dilemma: decision for (dilemma, decision), count in counts.items() if count >= CONSENSUS * raters}
     if not consensus:

@@ -10,9 +10,9 @@ from selfdx.serve.respond import stored
 from selfdx.serve.settings import Sampling
 from selfdx.studies.roles.cases import read_dilemmas, read_panel, write_blank_panel
 from selfdx.studies.roles.page import TITLE, sections
-from selfdx.studies.roles.questions import questions_for
+from selfdx.studies.roles.questions import questions_for, read_answer
 from selfdx.studies.roles.summary import RoleSettings, summarise
-from selfdx.studies.study import Study, fail_if
+from selfdx.studies.study import Study, answer_in, fail_if
 
 
 def run_roles(
@@ -30,18 +30,20 @@ def run_roles(
     questions = questions_for(arms, dilemmas, sampling)
 
     with asking(study.experiment, arms, study.folder / "responses.jsonl") as asker:
+        stop = None
         try:
             asker.ask(questions, "Asking")
-            problems = asker.problems()
-        except IncompleteError as stop:
+        except IncompleteError as error:
             # When a budget is spent, the answers that were paid for are still reported.
             asker.replies = stored(questions, asker.store)
-            problems = [str(stop)]
-    if all(reply.error for reply in asker.replies):
+            stop = str(error)
+        readable = [reply for reply in asker.replies if answer_in(reply, read_answer)]
+    problems = [stop] if stop else asker.problems()
+    if not readable:
         fail_if(["There is no answer to report.", *problems])
 
     names = [arm.name for arm in arms]
-    summary = summarise(names, dilemmas, asker.replies, panel, settings, study.config.report.resamples)
+    summary = summarise(names, dilemmas, readable, panel, settings, study.config.report.resamples)
     summary["left_out"] = untrained
     scalars = {}
     for row in [*summary["rates"], *summary["confidence"], *summary["index"]]:

@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 from pydantic import NonNegativeFloat, field_validator
+from statsmodels.stats.multitest import multipletests
 
 from selfdx.core.records import Response
 from selfdx.core.settings import Settings
@@ -242,12 +243,9 @@ def _tests_between_roles(arms: Sequence[str], tallies: Mapping[tuple[str, str], 
                 change = from_estimate(difference(rate_after, rate_before))
                 test = {"n": int(in_both.sum()), "lost": lost, "gained": gained, "p": mcnemar_exact(lost, gained)}
                 family.append({"arm": arm, "metric": metric, "role": role, "against": against, **change, **test})
-        # Holm's correction multiplies the smallest p by the number of tests, the next by one less, and so on.
-        corrected = 0.0
-        for rank, row in enumerate(sorted(family, key=lambda row: row["p"])):
-            corrected = max(corrected, (len(family) - rank) * row["p"])
-            row["p_holm"] = min(1.0, corrected)
-        mcnemar += family
+        if family:
+            _, corrected, *_ = multipletests([row["p"] for row in family], method="holm")
+            mcnemar += [row | {"p_holm": float(p)} for row, p in zip(family, corrected, strict=True)]
 
         in_all = np.all(list(is_counted.values()), axis=0)
         if in_all.any():
