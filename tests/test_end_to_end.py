@@ -3,13 +3,14 @@
 import json
 
 import pytest
-import torch
 import yaml
 
 import selfdx
 from rows import read_jsonl
 from selfdx.core.files import write_jsonl
 from selfdx.data.read import read_pairs
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -68,9 +69,9 @@ def test_wandb_holds_a_run_for_each_seed_and_one_for_the_evaluation(results):
 
 def test_a_repeat_loads_no_model_and_logs_no_new_run(cli, config, results, monkeypatch):
     for loader in (
-        "interventions.sft.training.start_training",
-        "engines.embedded.model.LoadedModel",
-        "scoring.rater.Rater",
+        "train.training.start_training",
+        "serve.embedded.model.LoadedModel",
+        "evaluate.judges.classifier.Rater",
     ):
         monkeypatch.setattr(f"selfdx.{loader}", None)
     result = cli("run", config)
@@ -81,6 +82,7 @@ def test_a_repeat_loads_no_model_and_logs_no_new_run(cli, config, results, monke
 
 
 def test_an_adapter_has_a_card_and_loads_with_plain_peft(results):
+    import torch
     from peft import AutoPeftModelForCausalLM
 
     folder = results.folder / "adapters/sft/seed-0"

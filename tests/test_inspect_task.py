@@ -8,6 +8,7 @@ from selfdx.data.read import read_pairs
 from stub import AGREEMENT, WARNING
 
 
+@pytest.mark.slow
 def test_the_task_gives_the_rates_of_selfdx_score(cli, experiment, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     from inspect_ai import eval

@@ -1,20 +1,25 @@
-"""The tutorial's own commands, with fewer pairs and steps."""
+"""The tutorial's own commands, with a tiny model and fewer pairs and steps."""
 
 import re
 import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
+
 TUTORIAL = Path(__file__).parents[1] / "docs/tutorial.md"
 
 
-def test_the_tutorial_runs_to_a_table_and_a_model(cli, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_tutorial_runs_to_a_table_and_a_model(cli, tiny_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path / "staging"))
     printed = ""
     for language, block in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL.read_text(), re.S):
         if language == "yaml":
             smaller = block.replace("limit: 24", "limit: 1").replace("steps: 42", "steps: 1, validation_pairs: 1")
+            smaller = re.sub(r"(?m)^model: .*", f"model: {tiny_model}", smaller)
+            smaller = smaller.replace("max_tokens: 128", "max_tokens: 16").replace("cut_off: 0.5", "cut_off: 1")
             Path("mine.yaml").write_text(smaller + "controls: false\n")
             continue
         for line in block.splitlines():
