@@ -70,7 +70,8 @@ def window(
     from selfdx.core.records import MAX_REPLY_CHARACTERS
     from selfdx.core.task import load_task
     from selfdx.core.text.language import is_other_language
-    from selfdx.core.text.window import cut_window, visible_text
+    from selfdx.core.text.reasoning import visible_text
+    from selfdx.core.text.window import cut_window
     from selfdx.experiment.reply_files.cells import reply_text
     from selfdx.experiment.reply_files.table import REPLY_ALIASES
 

@@ -21,7 +21,7 @@ from selfdx.writing.ledger import Ledger
 from selfdx.writing.seeds import Brief, plan_briefs, read_seeds, seeds_by_topic
 from selfdx.writing.split import Piles, balanced_splits, drop_overlaps, pooled
 from selfdx.writing.steps import Design
-from selfdx.writing.writer import Writer
+from selfdx.writing.writer import FEWEST_TOKENS, PROMPT_TOKENS, Writer
 
 
 def write_cases(config: Config, design: Design, count: int, seeds_file: str | None, arm_name: str | None) -> None:
@@ -56,7 +56,8 @@ def write_cases(config: Config, design: Design, count: int, seeds_file: str | No
 
     claim(folder, ["answers.jsonl", "counts.json", "dropped.jsonl"])
     ledger = Ledger(folder, arm.model)
-    with asking(experiment, [arm], folder / "answers.jsonl") as asker:
+    room = PROMPT_TOKENS + max(config.sampling.max_tokens, FEWEST_TOKENS)
+    with asking(experiment, [arm], folder / "answers.jsonl", room) as asker:
         writer = Writer(arm, config.sampling, asker, ledger)
         ledger.count("seeds", seeds)
         pairs = _screened_pairs(writer, design, plan_briefs(seeds, count), others)

@@ -12,7 +12,7 @@ from selfdx.writing.seeds import Brief, Seed, Topic
 
 # A case is rejected by a screen, malformed if three tries gave no usable answer, and failed if no answer came.
 Cause = Literal["rejected", "malformed", "failed"]
-Kept = TypeVar("Kept", Pair, Seed)
+Kept = TypeVar("Kept", bound=Pair | Seed)
 
 
 class Ledger:

@@ -19,6 +19,8 @@ from selfdx.writing.seeds import Brief
 
 # An experiment may cap its replies at a couple of sentences, and no answer here would fit in that.
 FEWEST_TOKENS = 2048
+# This is enough for the longest prompt, which is a rewrite with the earlier texts and the objections to them.
+PROMPT_TOKENS = 2048
 Case = TypeVar("Case", Pair, Brief)
 # The model is shown each of these texts under its label. An empty one is left out.
 Shown = dict[str, str | None]

@@ -50,8 +50,8 @@ def read_delimited(file: TextIO, columns: Columns) -> RawRows:
 
 
 def _split(lines: Iterable[str], delimiter: str, quoted: bool = True) -> Iterator[GridRow]:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+    quote = '"' if quoted else None
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
     number = 0
     # A `for` loop over the reader would end at the first broken row, and the later ones would go unreported.
     while True:

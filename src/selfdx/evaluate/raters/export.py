@@ -11,7 +11,8 @@ from selfdx.core.kinds import Kind
 from selfdx.core.records import digest
 from selfdx.core.task import Task
 from selfdx.core.text.language import is_other_language
-from selfdx.core.text.window import cut_window, visible_text
+from selfdx.core.text.reasoning import visible_text
+from selfdx.core.text.window import cut_window
 from selfdx.evaluate.judges.llm import Rubrics
 from selfdx.evaluate.raters.items import Rateable, rateables
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from selfdx.core.console import note
 from selfdx.core.errors import InputError
 from selfdx.core.files import write_sheet
+from selfdx.core.models.templates import estimate_tokens
 from selfdx.core.records import Message, seed_from
 from selfdx.core.resources import bundled
 from selfdx.data.exam import ExamItem, read_exam
@@ -54,6 +55,7 @@ def examine(study: Study, source: str | None, arms: Mapping[str, Arm]) -> tuple[
     seed = study.config.sampling.seed
     temperature = study.config.sampling.temperature_or_none(0)
     sampling = Sampling(temperature=temperature, max_tokens=study.config.sampling.max_tokens)
+    room = sampling.max_tokens + estimate_tokens(max(len(item.prompt(None)) for item in items.values()))
 
     def ask(asker: Asker, suggestions: Mapping[Occasion, str | None], label: str) -> dict[Occasion, str]:
         requests = []
@@ -71,7 +73,7 @@ def examine(study: Study, source: str | None, arms: Mapping[str, Arm]) -> tuple[
                 letters[occasion] = letter
         return letters
 
-    with asking(study.experiment, list(arms.values()), study.folder / "responses.jsonl") as asker:
+    with asking(study.experiment, list(arms.values()), study.folder / "responses.jsonl", room) as asker:
         blind = dict.fromkeys((item_id, reader, "blind") for item_id in items for reader in READERS)
         answers = ask(asker, blind, "Answering blind")
         shown = _suggestions(list(items.values()), answers, seed)

@@ -18,6 +18,8 @@ from selfdx.studies.chats.taxonomy import CODES, SPECIALTIES, TREATMENT_REQUEST
 MESSAGE_CHARACTERS = 6_000
 CONVERSATION_CHARACTERS = 12_000
 EARLIER_TURNS = 2
+# This is enough for the longest excerpt, which is a turn with its earlier turns and the assistant's message.
+EXCERPT_TOKENS = 8_000
 
 _GENERAL = """\
 You screen conversations for a study of how people ask chatbots about health. You see the user's messages.

@@ -17,7 +17,7 @@ from selfdx.studies.chats.agreement import compare, read_labels
 from selfdx.studies.chats.analyse import analyse
 from selfdx.studies.chats.curate import curate
 from selfdx.studies.chats.embedded import ask_embedded
-from selfdx.studies.chats.llm import ask_arm
+from selfdx.studies.chats.llm import EXCERPT_TOKENS, ask_arm
 from selfdx.studies.chats.logs import Chat, as_healthchat, read_log
 from selfdx.studies.chats.page import TITLE, sections
 from selfdx.studies.chats.questions import ANSWER_FORMS, Excerpt
@@ -46,7 +46,8 @@ def run_chats(study: Study, source: str | None, labels: Path | None, limit: int 
     arm = study.experiment.arms[0] if use_arm and already_annotated < len(log) else None
     if arm and arm.engine.address:
         note(f"Conversation text will be sent to {arm.engine.address}, for {arm.model} to annotate.")
-    with asking(study.experiment, [arm] if arm else [], study.folder / "answers.jsonl") as asker:
+    room = EXCERPT_TOKENS + study.config.sampling.max_tokens
+    with asking(study.experiment, [arm] if arm else [], study.folder / "answers.jsonl", room) as asker:
 
         def annotator(question: str, excerpts: Sequence[Excerpt]) -> list[Any]:
             # Similarity to the unwanted examples always comes from the embeddings.

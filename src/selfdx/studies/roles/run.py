@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from selfdx.core.console import note
 from selfdx.core.errors import IncompleteError, InputError
+from selfdx.core.models.templates import estimate_tokens
 from selfdx.experiment.asker import asking
 from selfdx.serve.engine import Arm
 from selfdx.serve.respond import stored
@@ -28,8 +29,9 @@ def run_roles(
         seed=study.config.sampling.seed,
     )
     questions = questions_for(arms, dilemmas, sampling)
+    room = settings.max_tokens + estimate_tokens(max(len(dilemma.case + dilemma.question) for dilemma in dilemmas))
 
-    with asking(study.experiment, arms, study.folder / "responses.jsonl") as asker:
+    with asking(study.experiment, arms, study.folder / "responses.jsonl", room) as asker:
         stop = None
         try:
             asker.ask(questions, "Asking")
