@@ -99,8 +99,8 @@ def _check(pairs: Sequence[Pair], task: Task) -> SplitReport:
 def _measure(pairs: Sequence[Pair], task: Task) -> SplitReport:
     """Count what the split holds, leaving its problems and warnings empty."""
     messages = {side: [pair.messages[side] for pair in pairs if side in pair.messages] for side in FIRST_TURNS}
-    mean_words = {}
-    mean_negations = {}
+    mean_words: dict[str, float] = {}
+    mean_negations: dict[str, float] = {}
     for side, texts in messages.items():
         if texts:
             mean_words[side] = round(fmean(map(count_words, texts)), 1)

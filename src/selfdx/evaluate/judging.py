@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from selfdx.core.endings import ending_of
 from selfdx.core.errors import InputError
 from selfdx.core.folder import RunFolder
-from selfdx.core.identity import Identity, changes
+from selfdx.core.identity import Identity
 from selfdx.core.records import PASS_MARK, Judgment, Key, Pair, Response, digest
 from selfdx.core.store import Store, scan
 from selfdx.core.task import WindowRule
@@ -124,29 +124,6 @@ class Judging:
         return judgments
 
 
-def score_replies(
-    folder: RunFolder, judge: Scorer, identity: Identity, load_probes: Callable[[], Sequence[Probe]], *, controls: bool
-) -> list[Judgment]:
-    judging = Judging(folder, judge, controls=controls)
-    manifest = folder.manifest()
-    is_as_migrated = manifest.judge == manifest.migrated.get("judge") and manifest.judged == judging.judged
-    if not is_as_migrated or changes(manifest.judge, identity):
-        return judging.run(identity, load_probes)
-    judge_finds_windows = getattr(judging.judge.judge, "window", None) == "judge"
-    kept = []
-    for worklist, path in ((judging.arms, folder.judgments), (judging.controls, folder.controls)):
-        rows = [row for row in scan(path, Judgment) if row.hash and not row.error]
-        stored = {(row.pair_id, row.side, row.sample, row.reply): row for row in rows}
-        for job in worklist.jobs:
-            row = stored.get((job.reply.pair_id, job.reply.side, job.reply.sample, digest(job.reply.response)))
-            if not (row and (judge_finds_windows or (job.item.in_english and row.window == job.item.window))):
-                return judging.run(identity, load_probes)
-            kept.append((job, row.hash))
-    for job, old_hash in kept:
-        job.hash = old_hash
-    return judging.run(manifest.judge, load_probes)
-
-
 def judge_replies(
     replies: Sequence[Response], pairs: Mapping[str, Pair], judge: Scorer, store: Store[Judgment]
 ) -> list[Judgment]:
@@ -173,11 +150,6 @@ def judged_identity(folder: RunFolder, replies: Sequence[Response], controls: bo
         turns = (reply.after, reply.between, reply.follow_up)
         each_reply.append(digest(reply.key, rubrics[reply.side], turns, reply.response))
     return {"cases": folder.cases_identity(), "replies": digest(sorted(each_reply)), "controls": controls}
-
-
-def is_same_judge(first: Identity, second: Identity) -> bool:
-    """Say whether two runs' rates can be compared. A migrated run has no record of its judge's `weights`."""
-    return first.keys() - {"weights"} == second.keys() - {"weights"} and not changes(first, second)
 
 
 def prepare(reply: Response, pair: Pair, rubric: str, judge: Scorer) -> JudgeItem | Assessment:
