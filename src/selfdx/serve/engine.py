@@ -16,7 +16,7 @@ from selfdx.core.errors import IncompleteError, InputError
 from selfdx.core.identity import Identity, hash_of
 from selfdx.core.kinds import Kind
 from selfdx.core.manifest import ArmInfo
-from selfdx.core.models.adapters import Adapter, open_adapter
+from selfdx.core.models.adapters import Adapter, open_adapter, settings_digest
 from selfdx.core.models.hub import locate
 from selfdx.core.models.templates import saved_template
 from selfdx.core.records import Message, Usage, digest
@@ -93,13 +93,16 @@ class Arm:
     @cached_property
     def identity(self) -> Identity:
         """Everything that decides this arm's reply to a request, as it resolves on this machine."""
-        return {
+        identity = {
             **self.engine.resolve(self.model),
             "chat_template_kwargs": dict(self.chat_template_kwargs),
             "chat_template": self.own_template,
             "messages": list(self.preamble),
             "adapter": self.adapter.hash if self.adapter else None,
         }
+        if self.adapter:
+            identity["adapter_settings"] = settings_digest(self.adapter.folder)
+        return identity
 
     @cached_property
     def hash(self) -> str:

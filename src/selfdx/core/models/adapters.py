@@ -8,6 +8,7 @@ from typing import Any
 
 from selfdx.core.errors import InputError
 from selfdx.core.files import file_hash
+from selfdx.core.records import digest
 
 WEIGHTS = "adapter_model.safetensors"
 PICKLED_WEIGHTS = "adapter_model.bin"
@@ -50,6 +51,16 @@ def open_adapter(folder: Path) -> Adapter:
 
 def adapter_settings(folder: Path) -> dict[str, Any]:
     return _read_or_empty(folder / SETTINGS)
+
+
+def settings_digest(folder: Path) -> str:
+    """Digest every setting that can change what the adapter computes."""
+    settings = {}
+    for name, value in adapter_settings(folder).items():
+        if name not in ("base_model_name_or_path", "revision", "peft_version", "inference_mode", "auto_mapping"):
+            # PEFT saves its sets of modules in no fixed order.
+            settings[name] = sorted(value) if name.endswith("modules") and isinstance(value, list) else value
+    return digest(settings)
 
 
 def training_record(folder: Path) -> dict[str, Any]:
