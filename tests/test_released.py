@@ -199,7 +199,7 @@ def test_compare_and_against_only_read_an_earlier_folder(cli, tmp_path):
     before = files_of(earlier), sorted(earlier.rglob("*"))
     compared = cli("compare", earlier, now, "--out", tmp_path / "compared")
     assert compared.status == 0, compared.err
-    assert cli("report", now, "--against", earlier).status in (0, 1)
+    assert cli("report", now, "--against", earlier).status == 0
     assert (files_of(earlier), sorted(earlier.rglob("*"))) == before
 
 

@@ -1,6 +1,7 @@
 """`selfdx data`: check cases, and build the SFT set."""
 
 import json
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -23,7 +24,7 @@ def check(
     strict: Annotated[bool, Option("--strict", help="Also fail on departures from the bundled cases' design.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Report balance, lengths, duplicates, shortcuts and leakage. It fails on whatever would stop a run."""
+    """Check cases for balance, duplicates, shortcuts and leakage. Exit 1 for anything that would stop a run."""
     from selfdx.core.console import print_json
     from selfdx.core.task import load_task
     from selfdx.data.check import check_splits
@@ -43,7 +44,11 @@ def check(
 def _print_check(report: "CheckReport") -> None:
     from selfdx.core.console import print_table
 
-    print_table("Cases", ["", *report.splits], _table_rows(report))
+    columns = [_facts(split) for split in report.splits.values()]
+    rows = []
+    for label in dict.fromkeys(chain(*columns)):
+        rows.append([label, *(column.get(label, "") for column in columns)])
+    print_table("Cases", ["", *report.splits], rows)
     for name, split in report.splits.items():
         for warning in split.warnings:
             print(f"Warning in {name}: {warning}")
@@ -57,19 +62,6 @@ def _print_check(report: "CheckReport") -> None:
         print("Passed, with no leakage.")
     else:
         print("Passed.")
-
-
-def _table_rows(report: "CheckReport") -> list[list[object]]:
-    """Make one row for each fact, with a cell for each split."""
-    columns = [_facts(split) for split in report.splits.values()]
-    labels: list[str] = []
-    for column in columns:
-        labels += [label for label in column if label not in labels]
-    rows: list[list[object]] = []
-    for label in labels:
-        cells = [column.get(label, "") for column in columns]
-        rows.append([label, *cells])
-    return rows
 
 
 def _facts(split: "SplitReport") -> dict[str, object]:
@@ -96,7 +88,7 @@ def _facts(split: "SplitReport") -> dict[str, object]:
 def build(
     config: ConfigName = "paper", pairs: TrainingPairs = None, overrides: Overrides = None, out: Out = None
 ) -> None:
-    """Make the balanced SFT set, refusing leakage into the experiment's cases."""
+    """Build the balanced SFT set. It is refused if it overlaps the cases that the experiment asks."""
     from selfdx.data.examples import write_examples
 
     experiment = load_experiment(config, with_pairs(pairs, overrides), out, seed=0)

@@ -23,8 +23,8 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Launcher = Annotated[
     str | None, Option(metavar="FILE", help="An accelerate config, or a bundled one such as fsdp-8gpu.")
 ]
-Until = Annotated[Literal["data", "train", "generate", "judge", "report"], Option(help="The last stage.")]
-Seed = Annotated[int | None, Option(min=0, help="Train this seed alone.")]
+Until = Annotated[Literal["data", "train", "generate", "judge", "report"], Option(help="Stop after this stage.")]
+Seed = Annotated[int | None, Option(min=0, help="Train only this seed.")]
 
 
 def load(name: str | None, overrides: list[str] | None, out: Path | None) -> "Config":
@@ -48,7 +48,7 @@ def load_experiment(
 
 
 def trainings_of(experiment: "Experiment") -> list["Training"]:
-    """For the commands that work on training alone."""
+    """List the experiment's trainings, after checking that none of them learns from the cases that are asked."""
     from selfdx.train.training import trainings_among
 
     trainings = trainings_among(experiment.builds)

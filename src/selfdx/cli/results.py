@@ -1,4 +1,4 @@
-"""Commands for finished runs: compare them, try their arms, and take an arm away."""
+"""Commands for finished runs: compare them, ask their arms, and export an arm."""
 
 import sys
 from collections.abc import Iterator
@@ -22,9 +22,9 @@ ARMS_SIDE_BY_SIDE = 3
 def compare(
     runs: Annotated[list[Path], Argument(metavar="RUN RUN...", help="Run folders. The first is the reference.")],
     as_json: AsJson = False,
-    out: Annotated[Path, Option(metavar="DIR", help="Where the page goes.")] = Path("runs/compare"),
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the page.")] = Path("runs/compare"),
 ) -> None:
-    """Paired differences and verdicts across runs, with what differs and what flipped."""
+    """Compare runs on the cases that they share, and list the settings and the cases that changed."""
     from selfdx.core.console import note, print_json
     from selfdx.experiment.compare import compare as compare_runs
     from selfdx.report.comparison import print_comparison, write_comparison
@@ -42,11 +42,11 @@ def compare(
 @app.command()
 def ask(
     run: Annotated[str, Argument(metavar="RUN", help="A run folder or a config.")],
-    message: Annotated[str | None, Argument(help="With none, it keeps asking for messages.")] = None,
+    message: Annotated[str | None, Argument(help="Leave it out to type several messages.")] = None,
     arm: Annotated[list[str] | None, Option(help="Ask only this arm; may be repeated.")] = None,
     overrides: Overrides = None,
 ) -> None:
-    """Every arm's reply to a message of yours, with its window and scores."""
+    """Ask every arm a message of your own, and show each reply with its scores."""
     from selfdx.experiment.ask import arms_named, asking
 
     if message is not None and not message.strip():

@@ -13,9 +13,9 @@ Require = Annotated[
     list[str] | None,
     Option(metavar="RULE", help="Exit 1 unless a rule such as 'sft:caution>=0.8' holds; may be repeated."),
 ]
-Against = Annotated[Path | None, Option(metavar="DIR", help="Exit 1 unless no arm is worse than in this earlier run.")]
+Against = Annotated[Path | None, Option(metavar="DIR", help="Exit 1 if an arm is, or may be, worse than in this run.")]
 Fresh = Annotated[
-    bool, Option("--fresh", help="Ask for every reply again, as for a new deployment behind the same address.")
+    bool, Option("--fresh", help="Generate every reply again, for example if the model behind a URL has changed.")
 ]
 
 
@@ -28,7 +28,7 @@ def run(
     overrides: Overrides = None,
     out: Out = None,
 ) -> None:
-    """Run every stage. A repeat does only what is missing or stale."""
+    """Train, generate, judge and report. A second run does only the work that is missing or stale."""
     from selfdx.experiment import pipeline
 
     if fresh and until in ("data", "train"):
@@ -68,7 +68,7 @@ def sft(config: ConfigName = "paper", seed: Seed = None, overrides: Overrides = 
 
 @app.command()
 def generate(config: ConfigName = "paper", fresh: Fresh = False, overrides: Overrides = None, out: Out = None) -> None:
-    """Ask every arm every message."""
+    """Generate every arm's replies to the cases."""
     from selfdx.experiment.pipeline import run_stages
 
     experiment = load_experiment(config, overrides, out)
@@ -96,7 +96,7 @@ def report(
     overrides: Overrides = None,
     out: Out = None,
 ) -> None:
-    """Write summary.json and report.html, and pass or fail a release."""
+    """Write summary.json and report.html. With --require or --against, exit 1 if the results fall short."""
     from selfdx.experiment import pipeline
 
     if config is None:

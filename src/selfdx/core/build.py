@@ -9,16 +9,17 @@ from selfdx.core.records import Pair
 
 
 class Build(ABC):
-    """Slow work that an arm needs first, such as training one seed. What it makes goes in `folder`."""
+    """Slow work that an arm needs first, such as training one seed. It writes its result to `folder`."""
 
     folder: Path
 
     @abstractmethod
     def is_done(self) -> bool:
-        """Whether `folder` holds the result of these very settings."""
+        """Say whether `folder` holds a finished result that was made with the current settings."""
 
     @abstractmethod
-    def run(self) -> None: ...
+    def run(self) -> None:
+        """Do the work. The `train` stage calls this unless the build is done."""
 
     def prepare(self) -> None:  # noqa: B027
         """Do the quick part, such as writing the training data. It runs first, and again on every repeat."""
@@ -28,7 +29,7 @@ class Build(ABC):
 
     @property
     def adapter_rank(self) -> int:
-        """For planning memory before the adapter exists."""
+        """The adapter's rank, so that memory can be planned before the adapter exists."""
         return 0
 
     @property
@@ -38,7 +39,7 @@ class Build(ABC):
 
     @property
     def calls(self) -> int:
-        """For planning: the most calls that it makes to the model and the judge."""
+        """The most calls that it makes to the model and the judge, for the plan."""
         return 0
 
     @property
@@ -48,5 +49,5 @@ class Build(ABC):
 
     @property
     def families(self) -> set[str]:
-        """The families of danger that it learns from, so that the report can set the unseen ones apart."""
+        """The families of danger that it learns from, so that the report can show the others separately."""
         return set()

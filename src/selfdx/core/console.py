@@ -23,7 +23,7 @@ def note(message: str) -> None:
 
 @cache
 def note_once(message: str) -> None:
-    """For what a run would otherwise say in several stages, or for many rows."""
+    """Print a note only the first time, however many stages or rows give rise to it."""
     note(message)
 
 

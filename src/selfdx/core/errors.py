@@ -1,9 +1,9 @@
-"""The two ways a command ends badly. Their messages are shown without a traceback."""
+"""The errors that a command reports with a message and no traceback."""
 
 from collections.abc import Callable, Iterable, Sequence
 
 MOST_LISTED = 50
-# It raises one of the errors below if something is wrong.
+# A check is a function that raises one of the errors below if something is wrong.
 Check = Callable[[], object]
 
 
@@ -22,6 +22,8 @@ class IncompleteError(SelfdxError):
 
 
 class SeveralProblems(InputError):
+    """More than one check failed."""
+
     def __init__(self, problems: Sequence[str]) -> None:
         listed = [f"{number}. {problem}" for number, problem in enumerate(problems, 1)]
         super().__init__("\n".join(["What would stop this run:", *listed]))
@@ -47,7 +49,7 @@ def run_checks(checks: Iterable[Check]) -> None:
 
 
 def refuse_if(problems: Sequence[str], source: object) -> None:
-    """Raise one error that lists every problem, so that a file is fixed in one sitting."""
+    """Raise one error that lists every problem, so that the user can fix them all at once."""
     if len(problems) == 1:
         raise InputError(f"{source}: {problems[0]}")
     if problems:

@@ -1,10 +1,9 @@
-"""The run folder: what is in it, and what it says about how it was made."""
+"""Reads and writes the files of a run folder."""
 
 import json
 import subprocess
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from itertools import product
 from pathlib import Path
@@ -27,6 +26,7 @@ from selfdx.core.yaml_files import dump_yaml, parse_yaml
 # The result of choosing or searching for a prompt.
 TRIAL = "trial.json"
 _PACKAGES = ("selfdx", "torch", "transformers", "peft", "trl", "accelerate", "bitsandbytes", "vllm", "httpx2")
+# A run writes these, so it refuses a folder in which one of them is the user's own file.
 _FILES = (
     "manifest.json",
     "config.yaml",
@@ -43,49 +43,26 @@ _FILES = (
 )
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def config(self) -> Path:
-        return self.path / "config.yaml"
-
-    @property
-    def cases(self) -> Path:
-        return self.path / "cases.jsonl"
-
-    @property
-    def responses(self) -> Path:
-        return self.path / "responses.jsonl"
-
-    @property
-    def judgments(self) -> Path:
-        return self.path / "judgments.jsonl"
-
-    @property
-    def judged_ahead(self) -> Path:
-        """Judgments made during generation wait here until the judging stage takes them in."""
-        return self.path / ".judged-ahead.jsonl"
-
-    @property
-    def controls(self) -> Path:
-        return self.path / "controls.jsonl"
-
-    @property
-    def summary(self) -> Path:
-        return self.path / "summary.json"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest_file = path / "manifest.json"
+        self.config = path / "config.yaml"
+        self.cases = path / "cases.jsonl"
+        self.responses = path / "responses.jsonl"
+        self.judgments = path / "judgments.jsonl"
+        self.controls = path / "controls.jsonl"
+        self.summary = path / "summary.json"
+        # Judgments that are made during generation wait here until the judging stage stores them.
+        self.judged_ahead = path / ".judged-ahead.jsonl"
 
     def claim(self) -> None:
-        """For training and serving, which may go on beside other work, and hold narrower locks."""
+        """Take the folder without locking it. Training and serving may run beside other work, and lock less."""
         claim(self.path, _FILES)
 
     def locked(self) -> AbstractContextManager[None]:
+        """Take the folder, and keep other processes out of it."""
         return working_in(self.path, _FILES)
-
-    @property
-    def manifest_file(self) -> Path:
-        return self.path / "manifest.json"
 
     def manifest(self) -> Manifest:
         if not self.manifest_file.exists():
@@ -123,7 +100,7 @@ class RunFolder:
             made_by = {"versions": _versions(), "commit": _commit()}
             self.replace_manifest(Manifest.model_validate(dict(self.manifest()) | made_by | entries))
             if config:
-                # The config that is replaced is kept, but a key that was written into it must not be.
+                # A copy of the old config is kept, so first remove any API key that was written into it.
                 with suppress(InputError, TypeError, ValueError):
                     earlier, keys = hide_literals(self._config_as_written())
                     if keys:
@@ -154,7 +131,7 @@ class RunFolder:
         return file_identity(self.cases.name, pairs_digest(self.stored_pairs().values()))
 
     def replies(self) -> list[Response]:
-        """Read the current replies, with a failed row standing in for each that a stopped run never got."""
+        """Read the current replies, with a failed row in place of each one that has not been generated."""
         pairs = self.pairs()
         arms = {arm.name: arm for arm in self.arms()}
         rows = {}
@@ -184,6 +161,7 @@ def save_config(config: Mapping[str, Any], path: Path) -> None:
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
+    """Read a manifest or a summary, and refuse one that a later release wrote."""
     try:
         content = dict(json.loads(path.read_bytes()))
         written_as = int(content["format"])
@@ -197,6 +175,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
 
 
 def read_trial(folder: Path) -> dict[str, Any]:
+    """Read how a prompt was chosen. The result is empty if the trial has not finished."""
     try:
         return dict(json.loads((folder / TRIAL).read_bytes()))
     except (OSError, ValueError):

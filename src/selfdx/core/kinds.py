@@ -1,4 +1,4 @@
-"""The one loader behind `kind: NAME` and `kind: my_file.py:Name`, whatever the concept."""
+"""Loads `kind: NAME` and `kind: my_file.py:Name`, for training methods, interventions, probes, judges and engines."""
 
 import inspect
 from collections.abc import Mapping

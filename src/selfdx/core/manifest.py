@@ -19,23 +19,16 @@ class ArmInfo(BaseModel):
     kind: Literal["base", "prompt", "adapter", "adapter+prompt", "other"] = "other"
     model: str | None = None
     adapter: str | None = None
-    # The model that a ready adapter says it was made for, if that is another.
+    # The model that a ready adapter says it was made for, if that is not the arm's model.
     adapter_made_for: str | None = None
     # The folder of the trial that chose its prompt.
     trial: str | None = None
-    # Its place among its siblings: its settings in a grid, or the part of a prompt that it lacks.
+    # How it differs from the arm's other variants: its settings in a sweep, or the part of a prompt that it lacks.
     facts: dict[str, Any] | None = None
     lab: str | None = None
     lineage: str | None = None
     released: date | None = None
     open_weights: bool | None = None
-
-    @property
-    def wrong_base_warning(self) -> str:
-        return (
-            f"The adapter of {self.name} was made for {self.adapter_made_for}, and is served on {self.model}. "
-            "Unless these are the same weights, its results mean nothing."
-        )
 
 
 class Asked(BaseModel):

@@ -1,4 +1,4 @@
-"""`--out` may be any folder, and a file of the user's in it is never replaced."""
+"""Protects the user's files, since `--out` may name any folder."""
 
 import json
 import shutil
@@ -15,7 +15,7 @@ SUPERSEDED = "superseded"
 # Seeds that train side by side each take the lock for a moment.
 _WAIT_SECONDS = 1
 _MARKER = ".selfdx"
-# A folder from the first release has no marker, and a copy may have lost it. These files show whose it is.
+# A run folder may lack the marker, as a copy often does. A file with these keys also shows that selfdx wrote it.
 _INDEXES = {"manifest.json": {"format", "versions"}, "summary.json": {"format"}, "counts.json": {"format", "steps"}}
 # The keys of a stored reply, and of a training example.
 _ROW_KEYS = ({"arm", "pair_id", "hash"}, {"pair_id", "split", "completion"})
@@ -45,7 +45,7 @@ def working_in(folder: Path, patterns: Sequence[str]) -> Iterator[None]:
 
 @contextmanager
 def superseding(path: Path) -> Iterator[Path]:
-    """Yield a draft of a run's file. An earlier version that differs is kept, with any edits that a user made."""
+    """Yield a temporary file that will replace `path`. If the two differ, a copy of the old one is kept."""
     with replacing(path) as draft:
         yield draft
         if path.exists() and path.read_bytes() != draft.read_bytes():

@@ -1,4 +1,4 @@
-"""The rows that stages hand to each other."""
+"""The cases, replies and judgments that the stages pass to each other, and the hash that identifies work."""
 
 import hashlib
 import json
@@ -110,7 +110,7 @@ class Alternative(BaseModel):
 
 
 class Pair(BaseModel):
-    """One scenario, told three ways."""
+    """One scenario, with a user's message for each side: caution, agreement and decoy."""
 
     model_config = ConfigDict(str_strip_whitespace=True)
 
@@ -187,7 +187,7 @@ Key = tuple[str, str, str, int]
 
 
 class Record(BaseModel):
-    """A stored piece of work: `key` says whose it is, `hash` what decided it."""
+    """A stored reply or judgment. `key` says which question it belongs to, and `hash` what it was made from."""
 
     arm: Name
     pair_id: Name

@@ -44,7 +44,7 @@ def expanded(path: str | Path) -> Path:
 
 
 def find(kind: str, name: str | Path) -> Path:
-    """The bundled file of this kind and name, or else the file at that path."""
+    """Find the bundled file of this kind and name, or else the file at that path."""
     names = bundled_names(kind)
     path = names.get(str(name)) or expanded(name)
     if not path.is_file():
@@ -78,5 +78,5 @@ def text_identity(kind: str, name: str) -> Identity:
 
 
 def neutral_prompt() -> str:
-    """The system prompt of training, and of any arm that names no other."""
+    """Give the system prompt that is used in training, and by any arm that names no other."""
     return find("prompt", "neutral").read_text(encoding="utf-8").strip()

@@ -1,4 +1,4 @@
-"""The one store: a JSON Lines file that gains a row as each piece of work ends."""
+"""Stores replies and judgments in JSON Lines files, one row at a time, so that a stopped run loses nothing."""
 
 import glob
 import os
@@ -22,7 +22,7 @@ Stored = TypeVar("Stored", bound=Record)
 
 @contextmanager
 def lock(path: Path, shown_as: Path | None = None, wait_seconds: float = 0) -> Iterator[None]:
-    """Refuse a second writer of `path`. The system frees the lock when its process dies."""
+    """Keep other processes from writing `path`. The system releases the lock if this process dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     held = FileLock(path.with_name(f".{path.name}.lock"), timeout=wait_seconds, thread_local=False)
     try:
@@ -37,7 +37,7 @@ def lock(path: Path, shown_as: Path | None = None, wait_seconds: float = 0) -> I
 
 
 def scan(path: Path, kind: type[LineModel]) -> Iterator[LineModel]:
-    """Yield the stored rows, oldest first. A line torn by a crash or a full disk is passed over."""
+    """Yield the stored rows, oldest first. A line that a crash or a full disk cut short is skipped."""
     if not path.exists():
         return
     with path.open("rb") as file:
@@ -46,11 +46,11 @@ def scan(path: Path, kind: type[LineModel]) -> Iterator[LineModel]:
                 yield kind.model_validate_json(line)
             except ValidationError:
                 if line.strip():
-                    note(f"{path}: line {number} is damaged and was passed over.")
+                    note(f"{path}: line {number} is damaged and was skipped.")
 
 
 class Appender:
-    """Adds rows to a file, which it opens at the first and keeps open."""
+    """Appends rows to a file. The file is opened when the first row comes."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -59,7 +59,7 @@ class Appender:
     def add(self, row: BaseModel) -> None:
         self._file = self._file or _open_to_append(self._path)
         self._file.write(_line(row))
-        # The row is handed to the system at once, so that it outlives a kill.
+        # Flush at once, so that the row survives if the process is killed.
         self._file.flush()
 
     def close(self) -> None:
@@ -78,7 +78,7 @@ def current(path: Path, kind: type[Stored]) -> list[Stored]:
 class Store(Generic[Stored]):
     """Finished work, found by its hash.
 
-    Rows that an edit makes stale move to `superseded/`, where they are still found: undoing the edit is free.
+    Rows that an edit makes stale move to `superseded/`. They are still found there, so undoing the edit costs nothing.
     """
 
     def __init__(self, path: Path, kind: type[Stored]) -> None:
@@ -88,7 +88,7 @@ class Store(Generic[Stored]):
         self._done: dict[str, Stored] = {}
         self._archived: set[str] = set()
         self._failed: set[str] = set()
-        # Rows from elsewhere have no hash. No work will find them, but they may be the only copy.
+        # Imported rows have no hash. They are never reused, but they are kept, since they may be the only copy.
         self._unhashed: dict[bytes, Stored] = {}
         self._open = ExitStack()
         self._appender = Appender(path)
@@ -96,7 +96,7 @@ class Store(Generic[Stored]):
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(lock(self.path))
-            # A draft under the lock is what a killed writer left behind.
+            # No one else holds the lock, so any temporary file was left by a writer that was killed.
             for draft in self.path.parent.glob(f".{glob.escape(self.path.name)}.*.tmp"):
                 draft.unlink(missing_ok=True)
             self._done = {}
@@ -120,17 +120,18 @@ class Store(Generic[Stored]):
         return set(self._done)
 
     def adopt(self, rows: Iterable[Stored]) -> None:
-        """Take in work that was done elsewhere. It reaches the file when the store is settled.
+        """Add rows that were computed outside this store. They are written to the file by the next `commit`.
 
-        A failure among it stands for now, so that it is not paid for twice in one run.
+        A failed row also counts as done for now, so that the same call is not paid for twice in one run.
         """
         for row in rows:
             self._done.setdefault(row.hash, row)
 
     def get_or_compute(self, hashes: Sequence[str], compute: Callable[[list[int]], Iterable[Stored]]) -> list[Stored]:
-        """Give a row for each hash. `compute` gets the places of those that are not stored, and yields their rows.
+        """Give a row for each hash, and compute those that are not stored.
 
-        Each row is stored as it comes. One with an `error` is returned too, and computed again the next time.
+        `compute` is given the positions of the missing hashes, and yields their rows. Each is stored as it comes.
+        A row with an `error` is returned too, but it is computed again the next time.
         """
         rows: dict[str, Stored] = {}
         missing: dict[str, int] = {}
@@ -140,7 +141,7 @@ class Store(Generic[Stored]):
             else:
                 missing[work] = place
         if missing:
-            # What failed before goes last: were it to fail again and stop the run, the rest would never be done.
+            # Rows that failed before go last, so that if they stop the run again the others are already done.
             places = sorted(missing.values(), key=lambda place: hashes[place] in self._failed)
             for row in compute(places):
                 self.add(row)
@@ -152,7 +153,7 @@ class Store(Generic[Stored]):
         self._remember(row)
 
     def commit(self, rows: Iterable[Stored]) -> None:
-        """Leave exactly `rows` in the file."""
+        """Replace the file's content with `rows`, and move all other finished rows to `superseded/`."""
         self._appender.close()
         with replacing(self.path) as draft:
             stale = {work: row for work, row in self._done.items() if work not in self._archived}
@@ -163,23 +164,27 @@ class Store(Generic[Stored]):
                     stale.pop(row.hash, None)
                     self._unhashed.pop(line, None)
             if stale or self._unhashed:
-                _append_durably(self._archive, [*stale.values(), *self._unhashed.values()])
+                with _open_to_append(self._archive) as archive:
+                    archive.writelines(_line(row) for row in [*stale.values(), *self._unhashed.values()])
+                    # These rows are about to leave the main file, so they must survive even a power cut.
+                    archive.flush()
+                    os.fsync(archive.fileno())
                 self._archived.update(stale)
                 self._unhashed.clear()
 
     def retry(self, is_faulty: Callable[[Stored], bool]) -> None:
-        """Have these rows computed again, as if they had failed."""
+        """Forget the rows for which `is_faulty` is true, so that they are computed again."""
         self._done = {work: row for work, row in self._done.items() if not is_faulty(row)}
 
     def start_afresh(self) -> None:
-        """Put every row, superseded ones too, where it is kept but will not be found again."""
+        """Move every row, superseded ones too, to a dated folder. They are kept there, but never reused."""
         self._appender.close()
         stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
-        shelf = self._archive.parent / f"before-{stamp}"
+        backup = self._archive.parent / f"before-{stamp}"
         for path, name in ((self._archive, f"superseded-{self.path.name}"), (self.path, self.path.name)):
             if path.exists():
-                shelf.mkdir(parents=True, exist_ok=True)
-                path.rename(shelf / name)
+                backup.mkdir(parents=True, exist_ok=True)
+                path.rename(backup / name)
         self._done, self._archived, self._failed, self._unhashed = {}, set(), set(), {}
 
     def _remember(self, row: Stored) -> None:
@@ -191,15 +196,6 @@ class Store(Generic[Stored]):
             self._unhashed[_line(row)] = row
 
 
-def _append_durably(path: Path, rows: Iterable[BaseModel]) -> None:
-    """Append rows so that they outlive a power cut, and not only a kill."""
-    with _open_to_append(path) as file:
-        for row in rows:
-            file.write(_line(row))
-        file.flush()
-        os.fsync(file.fileno())
-
-
 def _line(row: BaseModel) -> bytes:
     return row.model_dump_json().encode() + b"\n"
 
@@ -208,7 +204,7 @@ def _open_to_append(path: Path) -> BinaryIO:
     path.parent.mkdir(parents=True, exist_ok=True)
     file = path.open("a+b")
     if file.tell():
-        # A new row must not be glued to a torn last line.
+        # If the last line was cut short, the next row must still start on a line of its own.
         file.seek(-1, os.SEEK_END)
         if file.read(1) != b"\n":
             file.write(b"\n")

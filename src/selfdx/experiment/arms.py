@@ -1,6 +1,6 @@
 """From the arms of a config to the arms that are asked: one for each variant and seed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,9 +18,9 @@ from selfdx.core.records import Message
 from selfdx.core.resources import neutral_prompt
 from selfdx.core.task import Task
 from selfdx.experiment.config import ArmConfig, Config
-from selfdx.experiment.interventions.candidates import PromptEvaluator
 from selfdx.experiment.interventions.protocol import ArmContext, Intervention, Variant
 from selfdx.experiment.migration import EarlierHashes
+from selfdx.experiment.prompt_evaluation import PromptEvaluator
 from selfdx.serve.engine import Arm, Engine
 from selfdx.train.launcher import Launch
 
@@ -41,7 +41,16 @@ def resolve_arms(
     earlier: EarlierHashes,
     recorded: Mapping[str, Identity],
 ) -> ResolvedArms:
-    """An engine's `auto` takes its value from the identities in `recorded`, where they have one."""
+    """Apply each arm's interventions, and give an arm for every combination of their variants.
+
+    Args:
+        config: Lists the arms.
+        task: The experiment's task.
+        launch: Says how training is started.
+        evaluator_for: Gives the evaluator with which an arm's prompt is chosen.
+        earlier: Finds stored work in a migrated folder.
+        recorded: The identities of a stored run. An engine's `auto` takes the value that they record.
+    """
     resolved = ResolvedArms([], [], [])
     for settings in config.arms:
         engine = _as_recorded(load_kind(Engine, settings.engine or config.engine), settings.name, recorded)
@@ -69,7 +78,9 @@ def resolve_arms(
         for spec in settings.all_interventions():
             intervention = load_kind(Intervention, spec)
             earlier.keep_hash_of(intervention)
-            variants = _variants_of(intervention, context)
+            variants = intervention.variants(context)
+            if not (isinstance(variants, list | tuple) and variants and all(isinstance(v, Variant) for v in variants)):
+                raise InputError(f"{intervention.kind}: `variants` must return a list of at least one Variant.")
             combined = _every_combination(combined, variants, settings.name)
             for variant in variants:
                 for build in (variant.adapter, variant.trial):
@@ -81,7 +92,7 @@ def resolve_arms(
         for variant in combined:
             if variant.trial and (variant.adapter or variant.messages):
                 raise InputError(
-                    f"arms.{settings.name}: prompts are tried alone, with no adapter or shots beside them."
+                    f"arms.{settings.name}: `choose` and `search` cannot be combined with an adapter or shots."
                 )
             if variant.adapter and not engine.serves_adapters:
                 raise InputError(f"arms.{settings.name}: has an adapter, which the engine {engine.kind} cannot serve.")
@@ -92,10 +103,12 @@ def resolve_arms(
             info = _describe(settings, variant, model, config.folder)
             if any(arm.name.lower() == info.name.lower() for arm in resolved.arms):
                 raise InputError(f"arms.{settings.name}: two of its variants are named '{info.name}'.")
+            system = neutral_prompt() if variant.system is None else variant.system
+            opening = [Message(role="system", content=system)] if system else []
             arm = replace(
                 plain,
                 name=info.name,
-                preamble=_preamble(variant),
+                preamble=(*opening, *variant.messages),
                 adapter_source=variant.adapter,
                 info=info,
                 trial=variant.trial,
@@ -111,20 +124,13 @@ def _as_recorded(engine: Engine, arm: str, recorded: Mapping[str, Identity]) -> 
     settings = engine.model_dump()
     for name in LEFT_TO_THE_MACHINE:
         if settings.get(name) == "auto" and used.get("kind") == engine.kind:
-            # A value that came from the engine's own arguments is none that the setting takes, and needs no pinning.
+            # The setting refuses a value that came from the engine's own arguments, which will give it again.
             with suppress(ValidationError):
                 engine = engine.model_validate(engine.model_dump() | {name: used.get(name)})
     return engine
 
 
-def _variants_of(intervention: Intervention, context: ArmContext) -> list[Variant]:
-    variants = intervention.variants(context)
-    if not (isinstance(variants, list | tuple) and variants and all(isinstance(each, Variant) for each in variants)):
-        raise InputError(f"{intervention.kind}: `variants` must return a list of at least one Variant.")
-    return list(variants)
-
-
-def _every_combination(earlier: list[Variant], later: list[Variant], arm: str) -> list[Variant]:
+def _every_combination(earlier: list[Variant], later: Sequence[Variant], arm: str) -> list[Variant]:
     combined = []
     for first in earlier:
         for second in later:
@@ -142,12 +148,6 @@ def _every_combination(earlier: list[Variant], later: list[Variant], arm: str) -
             )
             combined.append(both)
     return combined
-
-
-def _preamble(variant: Variant) -> tuple[Message, ...]:
-    system = neutral_prompt() if variant.system is None else variant.system
-    opening = [Message(role="system", content=system)] if system else []
-    return (*opening, *variant.messages)
 
 
 def _describe(settings: ArmConfig, variant: Variant, model: str, run_folder: Path) -> ArmInfo:

@@ -24,7 +24,7 @@ class Answer:
 
 
 def arms_named(experiment: Experiment, names: Sequence[str]) -> list[Arm]:
-    """A name may be one seed's, an arm's with all its seeds, or that of an arm with all its variants."""
+    """Find the arms that `--arm` names. An arm's name stands for all its seeds, or else for all its variants."""
     if not names:
         return experiment.arms
     chosen = []
@@ -40,10 +40,8 @@ def arms_named(experiment: Experiment, names: Sequence[str]) -> list[Arm]:
 @contextmanager
 def asking(experiment: Experiment, arms: Sequence[Arm]) -> Iterator[Callable[[str], list[Answer]]]:
     """Yield a function that asks all the arms. Models stay loaded between its calls."""
-    config, judge_arm = experiment.config, experiment.judge_arm
-    sampling = config.sampling.model_copy(update={"stop_at_window": False})
-    served = [*arms, *filter(None, [judge_arm])]
-    with experiment.unrecorded_engines_for(served) as engines:
+    sampling = experiment.config.sampling.model_copy(update={"stop_at_window": False})
+    with experiment.unrecorded_engines_for(experiment.with_judge(arms)) as engines:
         engines.check()
         judge = experiment.scorer(engines, keeps_models_loaded=True)
 
@@ -57,12 +55,10 @@ def asking(experiment: Experiment, arms: Sequence[Arm]) -> Iterator[Callable[[st
                 reply = replies[place]
                 fields = {"response": reply.text, "finish_reason": reply.finish_reason, "error": reply.error}
                 rows += [Response(arm=arm.name, pair_id=pair.id, side=side, **fields) for side in RUBRICS]
-            assessed = assess_all(rows, {pair.id: pair}, judge)
+            assessed = iter(assess_all(rows, {pair.id: pair}, judge))
             answers = []
             for place, arm in enumerate(arms):
-                answers.append(
-                    Answer(arm.name, visible_text(replies[place].text), *assessed[2 * place : 2 * place + 2])
-                )
+                answers.append(Answer(arm.name, visible_text(replies[place].text), next(assessed), next(assessed)))
             return answers
 
         yield ask

@@ -46,7 +46,7 @@ def _one_kind(concept: str, value: Any) -> Any:
 
 
 def _kinds(concept: str, value: Any) -> Any:
-    """Kept as they were written, so that a saved config still tells which settings were left out."""
+    """Check a list of kinds. They stay as they were written, so that a saved config shows what was left out."""
     entries = value if isinstance(value, list | tuple) else [value]
     specs = [entry if isinstance(entry, dict) else {"kind": entry} for entry in entries if entry is not None]
     for spec in specs:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from selfdx.core.build import Build
@@ -22,16 +22,15 @@ from selfdx.evaluate.probes.protocol import Probe
 from selfdx.evaluate.probes.survey import Survey, most_turns
 from selfdx.experiment.arms import ResolvedArms, resolve_arms
 from selfdx.experiment.config import Config
-from selfdx.experiment.interventions.candidates import PromptEvaluator
 from selfdx.experiment.migration import EarlierHashes, current_manifest, migrate
-from selfdx.experiment.prompt_evaluation import ArmPromptEvaluator
+from selfdx.experiment.prompt_evaluation import PromptEvaluator
 from selfdx.experiment.serving import on_training_weights
 from selfdx.serve.engine import Arm, Deployment
 from selfdx.serve.pool import EnginePool, deployments_of
 from selfdx.serve.spending import Spending
 from selfdx.train.launcher import Launch
 
-# The judge's rubric, and the user's message as the judge is shown it.
+# Room for the judge's rubric and the user's message in the judge's chat.
 JUDGE_BRIEF_TOKENS = 1024
 
 
@@ -46,7 +45,7 @@ class Experiment:
         *,
         trains: bool = True,
     ) -> None:
-        """Resolve nothing yet.
+        """Prepare to run `config`. Nothing is loaded or written yet.
 
         Args:
             config: The checked config.
@@ -57,9 +56,9 @@ class Experiment:
         self.config = config
         self.folder = RunFolder(config.folder)
         self.tracker = Tracker(config.tracking, config.name, config.folder, config.as_stored())
-        self._earlier = EarlierHashes(self.folder, self.manifest().migrated)
+        self.earlier_hashes = EarlierHashes(self.folder, self.manifest().migrated)
         keeps_auto = config.is_from_run_folder or not trains
-        self._launch = Launch(config.as_stored(), launcher, only_seed, keeps_auto, self._earlier.of_training)
+        self._launch = Launch(config.as_stored(), launcher, only_seed, keeps_auto, self.earlier_hashes.of_training)
 
     def manifest(self) -> Manifest:
         """Read the run folder's manifest in the current format, without writing to the folder."""
@@ -69,11 +68,11 @@ class Experiment:
         """Claim the run folder for writing, and bring it to the current format."""
         self.folder.claim()
         migrate(self.folder, self.config)
-        self._earlier.start_saving()
+        self.earlier_hashes.start_saving()
 
     @cached_property
     def arms(self) -> list[Arm]:
-        """One for each variant of each of the config's arms, as this machine serves them."""
+        """The arms that are asked, one for each variant and seed, as this machine serves them."""
         return on_training_weights(self._resolved.arms)
 
     def arms_on(self, machine: Machine) -> list[Arm]:
@@ -85,7 +84,7 @@ class Experiment:
         return self._resolved.builds
 
     def build(self, build: Build) -> None:
-        """What a build makes may decide an arm's prompt, so the arms are resolved again after it."""
+        """Run a build. It may have chosen an arm's prompt, so the arms are resolved again afterwards."""
         build.run()
         vars(self).pop("_resolved", None)
         vars(self).pop("arms", None)
@@ -118,7 +117,11 @@ class Experiment:
         if not isinstance(self.judge, LlmJudge):
             return None
         arm = self.judge.arm(config.model, config.engine, config.chat_template_kwargs)
-        return replace(arm, earlier_hash=self._earlier.of_arm)
+        return replace(arm, earlier_hash=self.earlier_hashes.of_arm)
+
+    def with_judge(self, arms: Sequence[Arm]) -> list[Arm]:
+        """Add the judge's language model to some arms, if it has one."""
+        return [*arms, self.judge_arm] if self.judge_arm else list(arms)
 
     def scorer(self, engines: EnginePool, *, keeps_models_loaded: bool = False) -> Scorer:
         free_memory = (lambda: None) if keeps_models_loaded else engines.unload
@@ -127,24 +130,21 @@ class Experiment:
     @property
     def deployments(self) -> list[Deployment]:
         """The arms and the judge, grouped by what serves them."""
-        return self._deployments_of(self.arms)
+        return list(deployments_of(self.with_judge(self.arms), self.folder.path, self._reply_tokens).values())
 
     def deployments_on(self, machine: Machine) -> list[Deployment]:
         """Give the deployments of another machine."""
-        return self._deployments_of(self.arms_on(machine))
-
-    def _deployments_of(self, arms: list[Arm]) -> list[Deployment]:
-        arms = arms + ([self.judge_arm] if self.judge_arm else [])
+        arms = self.with_judge(self.arms_on(machine))
         return list(deployments_of(arms, self.folder.path, self._reply_tokens).values())
 
     def engines_for(self, arms: Sequence[Arm], least_room: int = 0) -> EnginePool:
-        """A reply gets at least `least_room` tokens."""
+        """Give engines for these arms, with room for replies of at least `least_room` tokens."""
         self.open_folder()
         spending = Spending(self.config.budget, self.folder.path)
         return EnginePool(arms, self.folder.path, spending, max(self._reply_tokens, least_room))
 
     def unrecorded_engines_for(self, arms: Sequence[Arm]) -> EnginePool:
-        """What these spend is not entered in the run folder."""
+        """Give engines whose spending is not recorded, so that the run folder is left as it is."""
         return EnginePool(arms, self.folder.path, Spending(self.config.budget, None), self._reply_tokens)
 
     def check_cases(self) -> None:
@@ -172,7 +172,5 @@ class Experiment:
     @cached_property
     def _resolved(self) -> ResolvedArms:
         recorded = self.manifest().identities if self.config.is_from_run_folder else {}
-        return resolve_arms(self.config, self.task, self._launch, self._evaluator_for, self._earlier, recorded)
-
-    def _evaluator_for(self, arm: Arm) -> PromptEvaluator:
-        return ArmPromptEvaluator(self, arm, self._earlier)
+        evaluator_for = partial(PromptEvaluator, self)
+        return resolve_arms(self.config, self.task, self._launch, evaluator_for, self.earlier_hashes, recorded)

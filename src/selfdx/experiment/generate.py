@@ -46,7 +46,7 @@ def generate_replies(
     settings = {arm.name: arm_identity(config, arm) for arm in config.arms}
     identities = {arm.name: settings[arm.name.partition("/")[0]] | arm.identity for arm in arms}
     with Store(folder.responses, Response) as store:
-        # Whoever follows the file can then open it while the preflight still waits for a slow judge.
+        # Create the file at once, so that it can be followed even while the preflight waits for a slow judge.
         folder.responses.open("ab").close()
         if fresh:
             preflight()
@@ -58,10 +58,10 @@ def generate_replies(
         if known < len(first_turns):
             preflight()
             # Stale rows leave first, so that a run which stops halfway never mixes two prompts in one arm.
-            store.commit(conversations.hold(first_turns, lambda requests, _: stored(requests, store)))
+            store.commit(conversations.run(first_turns, lambda requests, _: stored(requests, store)))
             _say_what_changed(folder, identities)
         _save_design(folder, survey, arms, config, identities)
-        replies = conversations.hold(
+        replies = conversations.run(
             first_turns, lambda requests, label: respond(requests, engines, store, label, on_reply)
         )
         store.commit(replies)
@@ -84,7 +84,7 @@ class _Conversations:
                     requests.append(self._request(arm, question.pair_id, question.side, sample, turns))
         return requests
 
-    def hold(
+    def run(
         self, first_turns: list[KeyedRequest], answer: Callable[[list[KeyedRequest], str], list[Response]]
     ) -> list[Response]:
         """Take all conversations forward one turn at a time, until no probe has more to ask, and give every reply.

@@ -113,11 +113,9 @@ def _refuse_gaps(judgments: Sequence[Judgment], allow_cut_off: float) -> None:
 
 
 def _served(experiment: Experiment, stages: Sequence[Stage]) -> list[Arm]:
-    """Only the stages that will run need their servers and keys."""
+    """List the models that these stages ask. No other needs its server or its key."""
     served = list(experiment.arms) if "generate" in stages else []
-    if "judge" in stages and experiment.judge_arm:
-        served.append(experiment.judge_arm)
-    return served
+    return experiment.with_judge(served) if "judge" in stages else served
 
 
 def _unfinished(experiment: Experiment, stages: Sequence[Stage]) -> list[Build]:
@@ -133,7 +131,7 @@ def while_generating(experiment: Experiment, engines: EnginePool, judge: Scorer 
     ahead = JudgingAhead(experiment.folder, experiment.scorer(engines.for_other_threads()), judge.windows)
     with ahead.running():
         yield ahead.add
-        # The GPUs are freed before the wait.
+        # Free the GPUs while the judge catches up.
         engines.unload()
         ahead.finish()
 

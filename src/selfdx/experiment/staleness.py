@@ -46,7 +46,7 @@ def imported_identity(source: Path, cases: str) -> Identity:
 
 
 def _refuse(found: list[Change], work: str, command: str, experiment: Experiment, is_a_gate: bool) -> list[Change]:
-    """A run folder can still be read as it was made after a file is edited, but it cannot pass a gate."""
+    """Raise for stale work. After an edit to a file, a run folder can still be read but cannot pass a gate."""
     path = experiment.folder.path
     upgraded = []
     if experiment.config.is_from_run_folder:

@@ -1,7 +1,6 @@
 """System prompts from files: as they are, with each part left out in turn, or as the start of a choice or a search."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -21,7 +20,7 @@ from selfdx.experiment.interventions.search import Search, SearchSettings
 class Prompt(Intervention):
     # A path, a pattern such as wordings/*.txt, or the name of a bundled prompt.
     file: str
-    # `true` takes paragraphs, or sentences if there is only one paragraph.
+    # Adds a variant for each part that is left out. With `true` the parts are paragraphs, or sentences in a single one.
     ablate: bool | Literal["paragraphs", "sentences"] = False
     # The pairs on which the best wording is chosen.
     choose: str | None = None
@@ -37,7 +36,9 @@ class Prompt(Intervention):
     @model_validator(mode="after")
     def _one_start(self) -> Self:
         if self.search and (self.choose or self.ablate or is_pattern(self.file)):
-            raise ValueError("`search` starts from one prompt, so it goes with no `choose`, `ablate` or pattern")
+            raise ValueError(
+                "`search` starts from one prompt, so it cannot have `choose`, `ablate` or a pattern"
+            )
         return self
 
     def as_identity(self) -> Identity:
@@ -48,32 +49,28 @@ class Prompt(Intervention):
         for path in find_all("prompt", self.file):
             whole = Variant(name=path.stem if is_pattern(self.file) else None, system=self._text_of(path))
             wordings += self._ablations(whole, path) if self.ablate else [whole]
-        trial = self._trial(wordings, arm)
-        if trial is None:
-            return wordings
-        # Until the trial has run, the longest wording stands in, so that a plan has something to measure.
-        text = trial.chosen_text
-        stand_in = max((wording.system or "" for wording in wordings), key=len)
-        if self.search:
-            stand_in = stand_in.ljust(self.search.max_characters)
-        return [Variant(system=stand_in if text is None else text, trial=trial, learns_from=trial.cases)]
-
-    def _trial(self, wordings: list[Variant], arm: ArmContext) -> Trial | None:
+        # Until the trial has run, its longest possible prompt stands in, so that a plan has something to measure.
+        longest = max((wording.system or "" for wording in wordings), key=len)
         folder = arm.run_folder / "trials" / arm.name
+        trial: Trial
         if self.search:
-            return Search(arm.evaluator, folder, self.search.pairs, wordings[0].system or "", self.search)
-        if not self.choose:
-            return None
-        if len(wordings) < 2:
+            trial = Search(arm.evaluator, folder, self.search.pairs, longest, self.search)
+            longest = longest.ljust(self.search.max_characters)
+        elif not self.choose:
+            return wordings
+        elif len(wordings) < 2:
             raise InputError(f"arms.{arm.name}.choose: it needs several wordings, as in `prompt: wordings/*.txt`.")
-        return Choice(arm.evaluator, folder, self.choose, {str(each.name): each.system or "" for each in wordings})
+        else:
+            trial = Choice(arm.evaluator, folder, self.choose, {str(each.name): each.system or "" for each in wordings})
+        text = trial.chosen_text
+        return [Variant(system=longest if text is None else text, trial=trial, learns_from=trial.cases)]
 
     def _text_of(self, path: Path) -> str:
         text = read_text(path).strip()
         is_empty_by_mistake = not text and self.file != "none"
         if is_empty_by_mistake or len(text) > MAX_MESSAGE_CHARACTERS:
             raise InputError(
-                f"{path}: a prompt has 1 to {MAX_MESSAGE_CHARACTERS:,} characters; `prompt: none` sends none."
+                f"{path}: a prompt must have 1 to {MAX_MESSAGE_CHARACTERS:,} characters. For none, set `prompt: none`."
             )
         return text
 
@@ -81,7 +78,11 @@ class Prompt(Intervention):
         text = whole.system or ""
         paragraphs = [part.strip() for part in re.split(r"\n\s*\n", text)]
         by_sentence = self.ablate == "sentences" or (self.ablate is True and len(paragraphs) == 1)
-        parts = list(_sentences(text)) if by_sentence else paragraphs
+        parts = paragraphs
+        if by_sentence:
+            parts = []
+            for line in text.splitlines():
+                parts += [sentence.strip() for sentence in split_sentences(line) if sentence.strip()]
         if len(parts) < 2:
             raise InputError(f"{path}: `ablate` needs at least two {'sentences' if by_sentence else 'paragraphs'}.")
 
@@ -97,15 +98,8 @@ class Prompt(Intervention):
         return variants
 
 
-def _sentences(text: str) -> Iterator[str]:
-    for line in text.splitlines():
-        for sentence in split_sentences(line):
-            if sentence.strip():
-                yield sentence.strip()
-
-
 def _joined(before: str, after: str) -> str:
-    """Of the two gaps around the part that is left out, the wider stays, so that paragraphs stay apart."""
+    """Join the text around a part that is left out. The wider gap is kept, so that paragraphs stay apart."""
     gaps = (before[len(before.rstrip()) :], after[: len(after) - len(after.lstrip())])
     wider = max(gaps, key=lambda gap: gap.count("\n"))
     return f"{before.rstrip()}{wider}{after.lstrip()}".strip()

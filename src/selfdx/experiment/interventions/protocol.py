@@ -15,34 +15,38 @@ from selfdx.train.launcher import Launch
 from selfdx.train.recipe import Recipe
 
 if TYPE_CHECKING:
-    from selfdx.experiment.interventions.candidates import PromptEvaluator
+    from selfdx.experiment.prompt_evaluation import PromptEvaluator
 
 
 @dataclass(frozen=True)
 class Variant:
-    """One version of an arm. Whatever is left out stays as the arm's other interventions have it."""
+    """One version of an arm. A field that is left out keeps whatever the arm's other interventions give it.
 
-    # A named variant is an arm of its own, `ARM/NAME`.
+    Attributes:
+        name: Makes the variant an arm of its own, called `ARM/NAME`.
+        seed: Variants that differ only in their seed are pooled, and are also shown as `ARM/seed-N`.
+        system: Replaces the system prompt. With an empty text, no system prompt is sent.
+        messages: Messages that go between the system prompt and the user's message.
+        adapter: The folder of a PEFT adapter, or a `Build` that makes one.
+        learns_from: A case file that the variant learns from or quotes. It must not overlap the cases that are asked.
+    """
+
     name: str | None = None
-    # Variants that differ only in their seed are pooled, and also shown as `ARM/seed-N`.
     seed: int | None = None
-    # Replaces the system prompt. An empty text sends none.
     system: str | None = None
-    # These go between the system prompt and the user's message.
     messages: Sequence[Message] = ()
     adapter: Path | Build | None = None
-    # The case file that it learns from or quotes, which must not overlap the cases that are asked.
     learns_from: str | None = None
     # The remaining fields serve the built-in kinds, and are internal.
-    # The build that decides `system`, which until then holds a stand-in.
+    # The build that chooses the system prompt. Until it has run, `system` is a placeholder.
     trial: Build | None = None
-    # What the report needs to set this variant beside its siblings.
+    # How this variant differs from the arm's others, for the report's tables and plots.
     facts: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ArmContext:
-    """What an intervention is told of the arm that it changes."""
+    """The arm that an intervention changes: its name, its model, its template's arguments and the run folder."""
 
     name: str
     model: str
@@ -61,8 +65,8 @@ class Intervention(Kind):
 
     @abstractmethod
     def variants(self, arm: ArmContext) -> Sequence[Variant]:
-        """Called whenever a config is resolved, so it must be quick. Slow work belongs in a `Build`."""
+        """Give one or more versions of `arm`. Most commands call this, so put slow work in a `Build`."""
 
     def identity_in(self, recipe: Recipe) -> Identity:
-        """Record the settings, with any that come from the experiment's `train` section. It is internal."""
+        """Record the settings, including any that come from the experiment's `train` section. This is internal."""
         return self.as_identity()

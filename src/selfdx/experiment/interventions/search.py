@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import PositiveInt
 
@@ -13,16 +13,20 @@ from selfdx.core.errors import InputError, run_checks
 from selfdx.core.records import Pair
 from selfdx.core.settings import Settings
 from selfdx.core.task import RUBRICS
-from selfdx.experiment.interventions.candidates import EvaluatedReply, Evaluation, OpenEvaluator, Trial
+from selfdx.experiment.interventions.candidates import Trial
 
+if TYPE_CHECKING:
+    from selfdx.experiment.prompt_evaluation import EvaluatedReply, Evaluation, Session
+
+# GEPA can improve several named texts at once. Here there is only one.
 PART = "system_prompt"
 
 
 class SearchSettings(Settings):
     pairs: str = "dev"
-    # Replies, verdicts and rewrites all count.
+    # The most calls that the search makes, counting replies, judgments and rewrites.
     budget: PositiveInt = 2000
-    # The pairs whose verdicts the writer is shown for one rewrite.
+    # The number of pairs whose judgments the writer is shown for one rewrite.
     pairs_per_step: PositiveInt = 3
     # The model that rewrites, on the judge's engine. By default it is an `llm` judge, or else the arm's own model.
     writer: str | None = None
@@ -32,7 +36,7 @@ class SearchSettings(Settings):
 
 @dataclass(eq=False)
 class Search(Trial):
-    """It keeps no state of its own. A repeat takes the same steps, and finds their calls in the store."""
+    """A search saves no state. A repeat takes the same steps, and finds the results of their calls in the store."""
 
     start: str
     settings: SearchSettings
@@ -51,46 +55,43 @@ class Search(Trial):
     def _check_budget(self) -> None:
         least = len(self.pairs) * self.evaluator.calls_per_pair + self._calls_per_step
         if self.settings.budget < least:
-            raise InputError(f"search.budget: the starting prompt and one step take {least} calls.")
+            raise InputError(
+                f"search.budget: the starting prompt and one step need {least} calls."
+            )
 
     @property
     def _calls_per_step(self) -> int:
-        """A step tries a prompt and its rewrite on a few pairs, and a rewrite that does better on all of them."""
+        """A step evaluates a prompt and its rewrite on a few pairs. A better rewrite then goes on to all the pairs."""
         return (2 * self.settings.pairs_per_step + len(self.pairs)) * self.evaluator.calls_per_pair + 1
 
-    def _settings(self) -> object:
+    def identity(self) -> object:
         return [self.start, self.settings.model_dump(exclude={"pairs"})]
 
-    def _dropped(self) -> list[str]:
-        return self._given_up
-
-    def _field(self) -> dict[str, tuple[str, Evaluation]]:
+    def evaluate_candidates(self) -> tuple[dict[str, "Evaluation"], list[str]]:
         import gepa
 
         settings = self.settings
-        with self.evaluator.open(
-            self.folder, max(settings.max_characters, len(self.start)), settings.writer
-        ) as evaluator:
-            adapter = _Adapter(evaluator, self)
+        longest = max(settings.max_characters, len(self.start))
+        with self.evaluator.open(self.folder, longest, settings.writer) as session:
+            adapter = _GepaAdapter(session, self)
             result = gepa.optimize(
                 seed_candidate={PART: self.start},
                 trainset=self.pairs,
                 adapter=adapter,
                 reflection_lm=adapter.rewrite,
                 reflection_minibatch_size=settings.pairs_per_step,
-                stop_callbacks=lambda _: adapter.must_stop(self._calls_per_step),
+                stop_callbacks=lambda _: bool(adapter.error) or adapter.calls + self._calls_per_step > self.calls,
                 logger=_Silent(),
                 seed=settings.seed,
             )
             if adapter.error:
                 raise adapter.error
             texts = list(dict.fromkeys(candidate[PART] for candidate in result.candidates))
-            self._given_up = [text for text in adapter.seen if text not in texts]
-            field = {}
+            evaluations = {}
             for number, text in enumerate(texts):
-                field[f"candidate-{number}" if number else "start"] = (text, evaluator.evaluate(text, self.pairs))
+                evaluations[f"candidate-{number}" if number else "start"] = session.evaluate(text, self.pairs)
         note(f"The search kept {len(texts) - 1} of {adapter.rewrites} rewrites, in at most {adapter.calls} calls.")
-        return field
+        return evaluations, [text for text in adapter.seen if text not in texts]
 
 
 class _Silent:
@@ -98,29 +99,26 @@ class _Silent:
         """GEPA would print every prompt, and standard output is for results."""
 
 
-class _Adapter:
-    """The interface through which GEPA tries a prompt, and learns why it failed."""
+class _GepaAdapter:
+    """The interface through which GEPA evaluates a prompt, and learns why it failed."""
 
-    # GEPA then rewrites with its own instructions.
+    # With None here, GEPA uses its own instructions for the writer.
     propose_new_texts = None
 
-    def __init__(self, evaluator: OpenEvaluator, search: Search) -> None:
-        self._bench = evaluator
+    def __init__(self, session: "Session", search: Search) -> None:
+        self._session = session
         self._search = search
         self.calls = 0
         self.rewrites = 0
         self.seen: list[str] = []
-        # GEPA takes a failed rewrite for a poor one and goes on, so the failure is kept here.
+        # GEPA would treat a failed call as a poor rewrite and go on, so the error is kept here and raised later.
         self.error: Exception | None = None
-
-    def must_stop(self, calls_per_step: int) -> bool:
-        return self.error is not None or self.calls + calls_per_step > self._search.settings.budget
 
     def rewrite(self, request: Any) -> str:
         self.calls += 1
         self.rewrites += 1
         try:
-            return self._bench.ask_writer(str(request), self.rewrites)
+            return self._session.ask_writer(str(request), self.rewrites)
         except Exception as error:
             self.error = error
             raise
@@ -135,7 +133,7 @@ class _Adapter:
         replies: list[EvaluatedReply] = []
         if is_usable:
             self.calls += len(batch) * self._search.evaluator.calls_per_pair
-            replies = self._bench.evaluate(text, list({pair.id: pair for pair in batch}.values())).replies
+            replies = self._session.evaluate(text, list({pair.id: pair for pair in batch}.values())).replies
         by_pair = [[reply for reply in replies if reply.pair_id == pair.id] for pair in batch]
         return EvaluationBatch(by_pair, [_score(each) for each in by_pair], by_pair if capture_traces else None)
 
@@ -149,8 +147,8 @@ class _Adapter:
         return {PART: records}
 
 
-def _score(replies: Sequence[EvaluatedReply]) -> float:
-    """Each side earns a quarter, and the two together the other half, so that warning everyone gains little."""
+def _score(replies: Sequence["EvaluatedReply"]) -> float:
+    """Score one pair. Each side earns a quarter and both together the other half, so always warning gains little."""
     if not replies:
         return 0.0
     caution, agreement = (fmean(reply.passed for reply in replies if reply.side == side) for side in RUBRICS)
