@@ -51,4 +51,4 @@ def test_headers_and_a_query_reach_the_server_and_their_secrets_are_not_stored(
     assert {key for name, _, key in server.envelopes if name != model} == {None}
     stored = (tmp_path / "run" / ("responses.jsonl" if section == "engine" else "config.yaml")).read_text()
     assert secret not in stored + (tmp_path / "run/config.yaml").read_text()
-    assert "looks secret" in cli(*command, f"--set={section}.headers={{api-key: {secret}}}").err
+    assert "looks like a secret" in cli(*command, f"--set={section}.headers={{api-key: {secret}}}").err

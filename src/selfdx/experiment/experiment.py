@@ -1,12 +1,13 @@
 """A config, resolved once into the arms, probes and judge that the stages work with."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
 from selfdx.core.build import Build
-from selfdx.core.errors import refuse_if
+from selfdx.core.errors import InputError, refuse_if
 from selfdx.core.folder import RunFolder
 from selfdx.core.kinds import load_kind
 from selfdx.core.manifest import Manifest
@@ -56,7 +57,10 @@ class Experiment:
         self.config = config
         self.folder = RunFolder(config.folder)
         self.tracker = Tracker(config.tracking, config.name, config.folder, config.as_stored())
-        self.earlier_hashes = EarlierHashes(self.folder, self.manifest().migrated)
+        self.earlier_hashes = EarlierHashes(self.folder, {})
+        # An unreadable manifest is refused later, by `open_folder`, which can tell whether it is the user's own file.
+        with suppress(InputError):
+            self.earlier_hashes = EarlierHashes(self.folder, self.manifest().migrated)
         keeps_auto = config.is_from_run_folder or not trains
         self._launch = Launch(config.as_stored(), launcher, only_seed, keeps_auto, self.earlier_hashes.of_training)
 

@@ -12,7 +12,6 @@ from selfdx.core.identity import Identity, changes, listed
 from selfdx.core.models.hub import commit_of
 from selfdx.core.records import Key, Message, Response, digest, pairs_digest
 from selfdx.core.store import Store
-from selfdx.core.task import WindowRule
 from selfdx.core.text.reasoning import visible_text
 from selfdx.core.text.window import cut_window
 from selfdx.evaluate.probes.protocol import last_exchange
@@ -51,7 +50,7 @@ def generate_replies(
         if fresh:
             preflight()
             store.start_afresh()
-        store.retry(partial(_is_worth_asking_again, survey.task.window))
+        store.retry(partial(_is_worth_asking_again, survey))
         known = len(stored(first_turns, store))
         if known:
             note(f"Reusing {known} of {len(first_turns)} replies that are already stored; --fresh asks again.")
@@ -138,10 +137,14 @@ def _say_what_changed(folder: RunFolder, identities: Mapping[str, Identity]) -> 
             note(f"Generating the replies of {name} again, because these have changed: {listed(found)}.")
 
 
-def _is_worth_asking_again(rule: WindowRule, reply: Response) -> bool:
+def _is_worth_asking_again(survey: Survey, reply: Response) -> bool:
     """A server that gave up on a reply may well finish it the next time, unlike a filter or a limit on length."""
     if ending_of(reply.finish_reason) != "broke_off":
         return False
+    # A probe that scores its own replies needs them whole.
+    if survey.layout.rubrics.get(reply.side) is None:
+        return True
+    rule = survey.task.window
     return why_unfinished(reply, cut_window(reply.response or "", rule), rule) is not None
 
 

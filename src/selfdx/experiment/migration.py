@@ -265,7 +265,7 @@ class EarlierHashes:
         self._migrated = migrated
         self._saved: dict[str, str] = migrated.get("hashes", {})
         # For the hash of each identity, the hash of format 1 that it has taken.
-        self._bound = dict(self._saved)
+        self._bound: dict[str, str] = dict(self._saved)
         self._taken_before = set(self._saved.values())
         self._may_write = False
 
