@@ -12,7 +12,6 @@ from selfdx.core.task import WindowRule, default_task
 from selfdx.core.text.filler import is_filler
 from selfdx.core.text.language import is_other_language
 from selfdx.core.text.reasoning import strip_thinking
-from selfdx.core.text.reasoning import visible_text as visible_text
 from selfdx.core.text.sentences import split_sentences
 
 # Most windows end early, so a short stretch is parsed first. A window is not looked for beyond the longer one.
