@@ -244,3 +244,21 @@ def test_a_run_with_an_adapter_for_another_base_repeats_with_same_base(cli, repe
     result = cli("generate", original, *ready, "--set", "arms.sft.same_base=true")
     assert result.status == 0, result.err
     assert set(hashes(original / "responses.jsonl").values()) == set(hashes(ENDPOINT / "responses.jsonl").values())
+
+
+def test_an_adapter_with_other_settings_is_asked_again_in_a_migrated_folder(tmp_path):
+    copy = shutil.copytree(ENDPOINT, tmp_path / "run")
+    settings = copy / "adapters/sft/seed-0/adapter_config.json"
+
+    def arm_hash():
+        experiment = Experiment(selfdx.load_config(copy, [f"arms=[{{name: ready, adapter: {settings.parent}}}]"]))
+        experiment.open_folder()
+        return experiment.arms[0].hash
+
+    first = arm_hash()
+    assert arm_hash() == first
+    edited = set()
+    for layer in (0, 1):
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"layers_to_transform": [layer]}))
+        edited.add(arm_hash())
+    assert len({first, *edited}) == 3
