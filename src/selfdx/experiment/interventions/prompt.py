@@ -36,9 +36,7 @@ class Prompt(Intervention):
     @model_validator(mode="after")
     def _one_start(self) -> Self:
         if self.search and (self.choose or self.ablate or is_pattern(self.file)):
-            raise ValueError(
-                "`search` starts from one prompt, so it cannot have `choose`, `ablate` or a pattern"
-            )
+            raise ValueError("`search` starts from one prompt, so it cannot have `choose`, `ablate` or a pattern")
         return self
 
     def as_identity(self) -> Identity:

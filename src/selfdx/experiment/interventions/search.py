@@ -55,9 +55,7 @@ class Search(Trial):
     def _check_budget(self) -> None:
         least = len(self.pairs) * self.evaluator.calls_per_pair + self._calls_per_step
         if self.settings.budget < least:
-            raise InputError(
-                f"search.budget: the starting prompt and one step need {least} calls."
-            )
+            raise InputError(f"search.budget: the starting prompt and one step need {least} calls.")
 
     @property
     def _calls_per_step(self) -> int:
