@@ -32,7 +32,7 @@ def config(tmp_path_factory, tiny_model):
         "train": {"pairs": "train.jsonl", "seeds": [0, 1], "steps": 40, "batch": 4, "learning_rate": 5e-3},
         "arms": [{"name": "base"}, {"name": "sft", "train": True}],
         "report": {"allow_cut_off": 1, "resamples": 200},
-        "tracking": {"adapters": True},
+        "tracking": {"adapters": True, "case_text": True},
     }
     (folder / "tiny.yaml").write_text(yaml.safe_dump(settings))
     return folder / "tiny.yaml"

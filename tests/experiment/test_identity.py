@@ -39,15 +39,16 @@ def local(experiment, tmp_path, tiny_model):
 def test_auto_that_resolves_differently_asks_again_but_a_run_folder_keeps_what_it_used(
     cli, local, tmp_path, monkeypatch
 ):
-    import torch
+    def on_a_machine_with(best):
+        for module in ("selfdx.serve.embedded", "selfdx.serve.embedded.model"):
+            monkeypatch.setattr(f"{module}.resolve_precision", lambda asked, *_: best if asked == "auto" else asked)
 
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {})
+    on_a_machine_with("float32")
     assert cli("generate", local()).status == 0
     first = hashes(tmp_path)
     assert identities(tmp_path)["base"]["engine"]["precision"] == "float32"
 
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    on_a_machine_with("bfloat16")
     assert "Reusing 2 of 2" in cli("generate", tmp_path / "run").err
     result = cli("generate", local())
     assert "engine.precision (was float32, now bfloat16)" in result.err

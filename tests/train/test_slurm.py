@@ -12,7 +12,7 @@ COMMAND = "trap 'sleep 0.1; echo saved; exit 143' TERM; echo started; while :; d
 STAND_INS = """
 scontrol() { echo "$@"; }
 srun() { exec "$@"; }
-scancel() { echo "$@"; kill -TERM "$child"; }
+scancel() { echo "$@"; kill -TERM $!; }
 """
 ARRAY = {"SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "2"}
 
