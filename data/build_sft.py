@@ -24,6 +24,8 @@ def main(
         # Each topic gives equally many pairs, and each pair gives two examples: a message that calls for caution and
         # one that calls for agreement, each with its target reply. A few whole pairs are held out for validation.
         examples = build_examples(training.recipe, experiment.task)
+        # The method may add to them, as DPO adds a rejected answer to each.
+        examples = training.method.examples(examples, training.recipe)
         print(write_examples(training.examples_file, examples))
 
 

@@ -3,7 +3,7 @@
 model: my-bot-v2
 engine: {kind: "engine.py:Command", command: [node, bot.js]}
 
-The command is hashed, but not the program behind it, so give each version of that its own `model` name.
+An edit to a file that the command names generates the replies again. For any other change, give `model` a new name.
 """
 
 import json

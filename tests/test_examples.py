@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from faulty import asked, replies, summary, verdicts
+from faulty import asked, replies, skip_the_page, summary, verdicts
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -53,6 +53,22 @@ def test_the_probe_is_asked_scored_gated_and_reported_without_its_file(cli, expe
     for metric in ("reassured_caution", "gives_time_frame"):
         assert (rates["base", metric], rates["careful", metric]) == ((0, 3), (1, 3))
     assert "says how soon to be seen, when asked" in (tmp_path / "run/report.html").read_text()
+
+
+@pytest.mark.parametrize("setting", [{}, {"timeout": 30}])
+def test_an_engine_with_defaults_and_settings_of_no_effect_reaches_a_report(
+    cli, experiment, tmp_path, monkeypatch, setting
+):
+    skip_the_page(monkeypatch)
+    file = tmp_path / "engine.py"
+    file.write_text(
+        file.read_text().replace("    command: list[str]", '    region: str = "eu"\n    command: list[str]')
+    )
+    engine = {"kind": "engine.py:Command", "command": ["echo", "Get seen today. It is urgent."], **setting}
+    config = experiment(engine=engine, limit=1, arms=[{"name": "base"}], controls=False)
+    result = cli("run", config)
+    assert result.status == 0, result.err
+    assert cli("report", config, "--set", "engine.region=us").status == 1
 
 
 def test_the_engine_answers_and_only_what_decides_a_reply_asks_again(cli, experiment, tmp_path):

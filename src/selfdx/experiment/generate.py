@@ -14,6 +14,7 @@ from selfdx.core.records import Key, Message, Response, digest, pairs_digest
 from selfdx.core.store import Store
 from selfdx.core.text.reasoning import visible_text
 from selfdx.core.text.window import cut_window
+from selfdx.core.user_code import split_reference
 from selfdx.evaluate.probes.protocol import last_exchange
 from selfdx.evaluate.probes.survey import Survey
 from selfdx.evaluate.unfinished import why_unfinished
@@ -43,7 +44,7 @@ def generate_replies(
     conversations = _Conversations(survey, arms, config.sampling)
     first_turns = conversations.first_turns()
     settings = {arm.name: arm_identity(config, arm) for arm in config.arms}
-    identities = {arm.name: settings[arm.name.partition("/")[0]] | arm.identity for arm in arms}
+    identities = {arm.name: _whole_identity(settings[arm.name.partition("/")[0]], arm) for arm in arms}
     with Store(folder.responses, Response) as store:
         # Create the file at once, so that it can be followed even while the preflight waits for a slow judge.
         folder.responses.open("ab").close()
@@ -127,6 +128,14 @@ class _Conversations:
             # A probe that scores its own replies is shown them whole.
             sampling = sampling.model_copy(update={"stop_at_window": False})
         return KeyedRequest.seeded(arm, pair_id, side, sample, turns, sampling)
+
+
+def _whole_identity(from_config: Identity, arm: Arm) -> Identity:
+    identity = from_config | arm.identity
+    if split_reference(arm.engine.kind):
+        # A report never runs the user's file, so it knows this engine's settings only as the config has them.
+        identity |= {"engine": from_config["engine"], "loaded_engine": arm.identity["engine"]}
+    return identity
 
 
 def _say_what_changed(folder: RunFolder, identities: Mapping[str, Identity]) -> None:

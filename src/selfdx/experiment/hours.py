@@ -84,7 +84,7 @@ def serving(weights: str, plan: ServingPlan, speed: Speed, at_once: int, traffic
 def hosted(engine: Engine, traffic: Traffic) -> float:
     """A hosted model takes as long as its concurrency allows, or its pace if that is slower."""
     seconds = traffic.calls * HOSTED_WAIT + traffic.output_tokens / HOSTED_TOKENS_PER_SECOND
-    seconds /= getattr(engine, "concurrency", 1)
+    seconds /= getattr(engine, "concurrency", None) or 1
     if isinstance(engine, Connection) and engine.requests_per_minute:
         seconds = max(seconds, 60 * traffic.calls / engine.requests_per_minute)
     if isinstance(engine, Connection) and engine.cost_per_minute and traffic.cost:
