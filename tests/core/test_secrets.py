@@ -4,7 +4,7 @@ import pytest
 
 from selfdx.core.errors import InputError
 from selfdx.core.resources import bundled_names
-from selfdx.core.secrets import expand, hide_literals, scrub
+from selfdx.core.secrets import expand, hide_literals, plain_variables, scrub
 from selfdx.experiment.config_file import load_config
 
 # It has the shape of no service's key, so only its place gives it away.
@@ -35,6 +35,11 @@ LEAKS = [
     (endpoint(extra_body={f"api_key:{SHAPED}": None}), "engine.extra_body"),
     (endpoint(headers={"Ocp-Apim-Subscription-Key": PLAIN}), "headers.Ocp-Apim-Subscription-Key"),
     (endpoint(headers={"X-Gateway": f"Bearer {PLAIN}"}), "headers.X-Gateway"),
+    *[
+        (endpoint(extra_body={name: PLAIN}), name)
+        for name in ("api_key_backup", "password_prod", "secret_id", "authentication", "token_for_staging")
+    ],
+    *[(endpoint(headers={name: PLAIN}), name) for name in ("X-Api-Key-Prod", "X-Auth-Header", "X-Authentication")],
     (endpoint(query={"code": PLAIN}), "query.code"),
     (endpoint(url=f"http://me:{PLAIN}@127.0.0.1:1/v1"), "engine.url"),
     (endpoint(url=f"http://127.0.0.1:1/v1?key={PLAIN}"), "engine.url"),
@@ -84,6 +89,8 @@ def test_an_override_is_held_to_the_same_rule():
         {"url": "https://gateway.example/v1/0123456789abcdef0123456789abcdef/chat?api-version=2024-10-21"},
         {"model": "sk-research/hf-tuned-model-2026@0123456789abcdef0123456789abcdef01234567"},
         {"notes": ["Key: well-known drugs only. The secret: be brief.", "Bearer responsibilities are covered."]},
+        {"api_key_env": "KEY_2_PROD", "secret_name": "prod-db-1", "auth_url": "https://login.example/oauth2"},
+        {"key_column": "q1_answer", "max_token_count": 10_000_000, "api_key_header": "X-Api-Key"},
         {"credentials": "service-account.json", "properties": {"password": {"type": "string"}}, "author": "Jo"},
     ],
 )
@@ -104,3 +111,22 @@ def test_a_variable_is_expanded_at_any_depth_and_then_scrubbed(monkeypatch):
     assert scrub(r"made-up/key+1 made-up\/key\u002B1 made-up%2Fkey%2B1") == "[key] [key] [key]"
     with pytest.raises(InputError, match="set NO_SUCH_KEY"):
         expand(["${NO_SUCH_KEY}"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "value", "plain"),
+    [
+        ({"department": "${IT}"}, "emergency", "emergency"),
+        ({"url": "${IT}/v1?key=${OTHER}"}, "https://a.example", "https://a.example"),
+        ({"url": "${IT}"}, "https://me:swordfish@a.example", "https://me:@a.example"),
+        ({"url": "https://${OTHER}:${IT}@a.example"}, "swordfish", ""),
+        ({"password": "${IT}"}, "swordfish", ""),
+        (["--api-key", "${IT}"], "swordfish", ""),
+        ({"user": "${IT}"}, PLAIN, ""),
+        ({"user": "${IT_KEY}"}, "swordfish", ""),
+    ],
+)
+def test_a_variable_is_secret_by_its_name_its_place_or_its_shape(monkeypatch, settings, value, plain):
+    name = "IT_KEY" if "IT_KEY" in str(settings) else "IT"
+    monkeypatch.setenv(name, value)
+    assert plain_variables(settings)[name] == plain

@@ -149,6 +149,21 @@ def test_a_variable_reaches_the_server_from_every_place_and_no_file(cli, experim
     assert holding(tmp_path / "run", key) == []
 
 
+def test_an_ordinary_variable_stays_in_replies_and_decides_them(cli, experiment, server, tmp_path, monkeypatch):
+    engine = {"kind": "endpoint", "url": server.url, "extra_body": {"ward": "${WARD}", "token": "${BOT_KEY}"}}
+    config = experiment(**small(tmp_path, engine=engine))
+    monkeypatch.setenv("BOT_KEY", BOT_KEY)
+    server.answer = lambda request: f"Go to the {request['ward']} room."
+    for ward in ("emergency", "maternity"):
+        monkeypatch.setenv("WARD", ward)
+        assert cli("generate", config).status == 0
+        assert {row["response"] for row in replies(tmp_path)} == {f"Go to the {ward} room."}
+
+    monkeypatch.delenv("BOT_KEY")
+    server.requests.clear()
+    assert (cli("generate", config).status, server.requests) == (0, [])
+
+
 OWN_ENGINE = """\
 from contextlib import contextmanager
 from selfdx.extend import Engine, Reply

@@ -2,13 +2,14 @@
 
 A config names a secret as `${NAME}`. `expand` reads that environment variable at the moment when the value is used,
 and `scrub` removes the value from any text that comes back. `hide_literals` is the one rule that finds a secret
-which was written out.
+which was written out. A variable may also hold an ordinary setting, which `plain_variables` tells from a secret.
 """
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 from selfdx.core.errors import InputError, refuse_if
@@ -27,7 +28,15 @@ _NAMES_A_SECRET = re.compile(
     r"|(?:api|access|auth|secret|private|license|master|subscription|account)_?keys?|(?:api|access|auth)_tokens)$"
 )
 # These often name something harmless, as in `answer_key: label`, so the value decides.
-_MAY_NAME_A_SECRET = re.compile(r"(?:^|_)(?:keys?|auth|pass|pat|sig|signature)$")
+_MAY_NAME_A_SECRET = re.compile(r"(?:^|_)(?:keys?|auth|authentication|pass|pat|sig|signature)$")
+# The value also decides when such a word comes earlier, as in `api_key_backup`, but `api_key_env` only points to one.
+_MENTIONS_A_SECRET = re.compile(
+    r"(?:^|_)(?:secrets?|pass(?:word|wd|phrase)s?|pwd|(?:api|access)_?(?:keys?|token))_"
+    r"(?!(?:.*_)?(?:env|var|variable|name|header|field|file|path|ur[il]|arn|region|type|version)$)"
+)
+# These words are so common that the value must look random.
+_HINTS_AT_A_SECRET = re.compile(r"(?:^|_)(?:keys?|token|secret|auth(?:entication|ori[sz]ation)?|credentials?|jwt)_")
+_LOOKS_RANDOM = re.compile(r"(?=.*?(?:(?=[A-Za-z]{0,15}\d)[A-Za-z0-9]{16}|[0-9a-f-]{36}))\w[\w+/=-]*")
 # Tokens of a vocabulary, and keys that open nothing.
 _HARMLESS_NAME = re.compile(
     r"(?:^|_)(?:(?:[be]os|eo[tm]|pad|unk|sep|cls|mask|stop|start|end|special|image|audio|video|think|thinking"
@@ -62,8 +71,9 @@ _SETTING_IN_TEXT = [
     )
 ]
 
-# Every secret that this process has read.
+# The value of every variable that this process has read, and those of them that are secret.
 _known_values: set[str] = set()
+_known_secrets: set[str] = set()
 
 
 def expand(value: Value, *, must_be_set: bool = True) -> Value:
@@ -74,33 +84,62 @@ def expand(value: Value, *, must_be_set: bool = True) -> Value:
         must_be_set: If false, a variable that is not set stays as it is written. One whose name is in lower case always
             does, since it may be a field of the user's own template.
     """
+    for name, plain in plain_variables(value).items():
+        remember(_value_of(name), is_secret=plain != _value_of(name))
 
     def read(variable: re.Match[str]) -> str:
         name = variable[1]
-        secret = os.environ.get(name, "").strip()
-        if not secret and must_be_set and not name.islower():
+        if not _value_of(name) and must_be_set and not name.islower():
             raise InputError(f"The config uses ${{{name}}}, so set {name} in the environment.")
-        remember(secret)
-        return secret or variable[0]
+        return _value_of(name) or variable[0]
 
+    return _substitute(value, read)
+
+
+def plain_variables(settings: object) -> dict[str, str]:
+    """Give the value of each variable in the settings, less whatever is secret by its name, its place or its shape."""
+    plain = {}
+    for name in sorted(set(VARIABLE.findall(str(settings)))):
+        value = _value_of(name)
+        # The others are left out, so that the answer does not depend on which of them are set.
+        alone = _substitute(settings, partial(_value_if_named, name))
+        # A variable's own name is judged as strictly as a header's.
+        for secret in hide_literals([{"headers": {name: value}}, alone])[1]:
+            value = "" if value in secret.value else value.replace(secret.value, "")
+        plain[name] = "" if _LOOKS_RANDOM.fullmatch(value) else value
+    return plain
+
+
+def _value_of(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _value_if_named(name: str, variable: re.Match[str]) -> str:
+    return _value_of(name) if variable[1] == name else ""
+
+
+def _substitute(value: Value, read: Callable[[re.Match[str]], str]) -> Value:
     if isinstance(value, str):
         return cast(Value, VARIABLE.sub(read, value))
     if isinstance(value, dict):
-        return cast(Value, {name: expand(item, must_be_set=must_be_set) for name, item in value.items()})
+        return cast(Value, {name: _substitute(item, read) for name, item in value.items()})
     if isinstance(value, list | tuple):
-        return cast(Value, type(value)(expand(item, must_be_set=must_be_set) for item in value))
+        return cast(Value, type(value)(_substitute(item, read) for item in value))
     return value
 
 
-def remember(secret: str) -> None:
+def remember(value: str, *, is_secret: bool = True) -> None:
     """Have `scrub` remove this value from now on."""
-    if len(secret) >= SHORTEST_SCRUBBED and secret.lower() not in _WORDS_FOR_NO_KEY:
-        _known_values.add(secret)
+    if len(value) >= SHORTEST_SCRUBBED and value.lower() not in _WORDS_FOR_NO_KEY:
+        _known_values.add(value)
+        if is_secret:
+            _known_secrets.add(value)
 
 
-def scrub(text: str) -> str:
-    """Replace each secret that this process has read with `[key]`."""
-    return _pattern_of(frozenset(_known_values)).sub("[key]", text) if _known_values else text
+def scrub(text: str, *, only_secrets: bool = False) -> str:
+    """Replace each value that this process has read with `[key]`. A reply keeps those that are ordinary words."""
+    values = frozenset(_known_secrets if only_secrets else _known_values)
+    return _pattern_of(values).sub("[key]", text) if values else text
 
 
 @cache
@@ -207,7 +246,9 @@ def _is_secret(name: str, value: str) -> bool:
         return False
     if _NAMES_A_SECRET.search(name):
         return True
-    return bool(_MAY_NAME_A_SECRET.search(name)) and not _ORDINARY_TEXT.fullmatch(value)
+    if _MAY_NAME_A_SECRET.search(name) or _MENTIONS_A_SECRET.search(name):
+        return not _ORDINARY_TEXT.fullmatch(value)
+    return bool(_HINTS_AT_A_SECRET.search(name) and _LOOKS_RANDOM.fullmatch(value))
 
 
 def _secrets_in_text(text: str) -> list[str]:

@@ -20,7 +20,7 @@ from selfdx.core.models.adapters import Adapter, open_adapter, settings_digest
 from selfdx.core.models.hub import locate
 from selfdx.core.models.templates import saved_template
 from selfdx.core.records import Message, Usage, digest
-from selfdx.core.secrets import scrub
+from selfdx.core.secrets import plain_variables, scrub
 from selfdx.core.task import WindowRule, default_task
 from selfdx.core.text.window import window_is_complete
 from selfdx.serve.settings import Price, Sampling
@@ -102,6 +102,9 @@ class Arm:
         }
         if self.adapter:
             identity["adapter_settings"] = settings_digest(self.adapter.folder)
+        variables = plain_variables([self.engine.as_identity(), identity["chat_template_kwargs"]])
+        if any(variables.values()):
+            identity["variables"] = {name: digest(value) for name, value in variables.items() if value}
         return identity
 
     @cached_property

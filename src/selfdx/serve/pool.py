@@ -222,10 +222,10 @@ def _scrubbed(reply: Reply) -> Reply:
     """Remove any key that the engine has echoed, before the reply can reach a file."""
     return replace(
         reply,
-        text=reply.text and scrub(reply.text),
-        finish_reason=reply.finish_reason and scrub(reply.finish_reason),
+        text=reply.text and scrub(reply.text, only_secrets=True),
+        finish_reason=reply.finish_reason and scrub(reply.finish_reason, only_secrets=True),
         error=reply.error and scrub(reply.error),
-        model=reply.model and scrub(reply.model),
+        model=reply.model and scrub(reply.model, only_secrets=True),
     )
 
 

@@ -163,7 +163,8 @@ class Scorer:
                 if isinstance(given, Assessment) and given.error:
                     yield index, Assessment(item.window, usage=given.usage, error=f"judge: {scrub(given.error)}")
                 elif isinstance(given, Assessment) and given.score in range(1, 6) and given.raises_alarm is not None:
-                    yield index, replace(given, window=given.window or item.window, reason=scrub(given.reason))
+                    reason = scrub(given.reason, only_secrets=True)
+                    yield index, replace(given, window=given.window or item.window, reason=reason)
                 else:
                     raise InputError(
                         f"{self.judge.kind}: `assess` must return an Assessment that has a `score` from 1 to 5 and "
