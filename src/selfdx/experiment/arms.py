@@ -22,6 +22,7 @@ from selfdx.experiment.interventions.protocol import ArmContext, Intervention, V
 from selfdx.experiment.migration import EarlierHashes
 from selfdx.experiment.prompt_evaluation import PromptEvaluator
 from selfdx.serve.engine import Arm, Engine
+from selfdx.serve.local import LocalEngine
 from selfdx.train.launcher import Launch
 
 
@@ -57,7 +58,7 @@ def resolve_arms(
         model = settings.model or config.model or engine.default_model
         if not model:
             raise InputError(f"model: arm '{settings.name}' has none. Set `model`, for all arms or for this one.")
-        if getattr(engine, "precision", None) == "auto" and keeps_float32(model):
+        if isinstance(engine, LocalEngine) and engine.precision == "auto" and keeps_float32(engine.weights_of(model)):
             engine = engine.model_copy(update={"precision": "float32"})
         kwargs = config.chat_template_kwargs if settings.chat_template_kwargs is None else settings.chat_template_kwargs
         price = settings.price or config.price

@@ -8,6 +8,7 @@ from typing import Any
 
 from selfdx.core.errors import InputError
 from selfdx.core.files import file_hash
+from selfdx.core.models.hub import locate
 from selfdx.core.records import digest
 
 WEIGHTS = "adapter_model.safetensors"
@@ -69,7 +70,12 @@ def training_record(folder: Path) -> dict[str, Any]:
 
 
 def keeps_float32(model: str) -> bool:
-    return bool(_read_or_empty(Path(model, "config.json")).get(KEEP_FLOAT32))
+    try:
+        folder = locate(model, weights=False)
+    except InputError:
+        # No work can be done with such a model, and the preflight says why.
+        return False
+    return bool(_read_or_empty(folder / "config.json").get(KEEP_FLOAT32))
 
 
 def _read_or_empty(path: Path) -> dict[str, Any]:
