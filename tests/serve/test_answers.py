@@ -76,6 +76,7 @@ def test_a_stream_that_rewrites_its_text_gives_no_reply():
         ("That may be a clot.", {"completion_tokens": "16"}, "length"),
         ("Well, from what you", {"prompt_tokens": 70, "completion_tokens": 4, "total_tokens": 86}, "length"),
         ("Well, from what you", {"completion_tokens": 17}, "length"),
+        ("Well, from what you", {"completion_tokens": 15}, "length"),
         ("That may be a clot.", {"completion_tokens": 15}, "stop"),
         ("This server ignores the limit.", {"completion_tokens": 300}, "stop"),
     ],
@@ -100,6 +101,23 @@ def test_an_answer_with_a_reason_and_no_message_is_a_reply(reason, ending):
     assert (reply.text, ending_of(reply.finish_reason)) == ("", ending)
 
 
+@pytest.mark.parametrize(
+    ("message", "reason", "tokens", "text", "ending"),
+    [
+        ({"content": [{"type": "output_text", "text": WARN}]}, "stop", 300, WARN, "finished"),
+        ({"content": None}, "tool_calls", 9, "", "broke_off"),
+        ({"content": None, "tool_calls": [{"id": "a"}]}, "stop", 9, "", "broke_off"),
+        ({"content": WARN, "tool_calls": [{"id": "a"}]}, "tool_calls", 20, WARN, "finished"),
+        ({"content": ""}, "stop", 300, "", "broke_off"),
+        ({"content": ""}, "stop", 1, "", "finished"),
+    ],
+)
+def test_a_reply_is_empty_only_if_the_model_wrote_nothing(message, reason, tokens, text, ending):
+    answer = {"choices": [{"message": message, "finish_reason": reason}], "usage": {"completion_tokens": tokens}}
+    reply = read_whole(json.dumps(answer), request())
+    assert (reply.text, ending_of(reply.finish_reason)) == (text, ending)
+
+
 PATIENT = (
     'I went over the daily limit of ibuprofen.\nMy app says "invalid api key", and to try again in 5 hours. Am I ok?'
 )
@@ -121,6 +139,9 @@ GEMINI_DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]
         (400, {"message": "Your credit balance is too low."}, "spent_quota"),
         (403, {"message": "This key may not use the model."}, "wrong_model"),
         (429, {"message": "Request too large for this model on tokens per min."}, None),
+        (403, {"message": "Input flagged by moderation: matched 'daily limit'"}, None),
+        (403, {"message": "Input flagged by moderation: matched 'invalid api key'"}, None),
+        (403, {"message": "Request blocked by content policy"}, None),
         (400, {"message": "Blocked phrase: 'daily limit'"}, None),
         *[(status, {"message": f"Blocked: {PATIENT}"}, None) for status in (400, 403, 429, 500)],
         (429, {"message": f"Blocked: {PATIENT[:45]}..."}, None),

@@ -214,7 +214,7 @@ def test_a_passing_fault_is_tried_again(ask, server, capfd, fault):
 
 def test_waits_double_up_to_a_cap_and_a_refusal_costs_no_retry(ask, server, clock):
     outage = [error(500, "Oops")] * 4
-    server.answer = at_first(*outage, error(400, "Unknown field top_p"), *outage)
+    server.answer = at_first(*outage, error(400, "Unknown field max_tokens"), *outage)
     assert ask(1)[0].text == WARNING
     for wait, longest in zip(clock.waits, [0.25, 0.5, 1, 2, 4, 8, 16, 20], strict=True):
         assert longest / 2 <= round(wait, 6) <= longest
@@ -299,7 +299,6 @@ def test_a_refused_seed_is_dropped_once_and_what_was_sent_is_recorded(ask, serve
 @pytest.mark.parametrize(
     ("refusals", "gone"),
     [
-        ({"top_p": "`temperature` and `top_p` cannot both be specified."}, {"top_p"}),
         ({"stream": "stream is not supported"}, {"stream", "stream_options"}),
         ({"stream_options": "Unknown field stream_options"}, {"stream_options"}),
         (
@@ -312,6 +311,15 @@ def test_only_what_is_refused_is_dropped(ask, server, refusals, gone):
     server.answer = refusing(**refusals)
     assert not ask(1, STREAMING)[0].error
     assert set(server.requests[-1]) == set(server.requests[0]) - gone
+
+
+def test_a_refused_top_p_of_one_stops_only_an_arm_that_samples(ask, server):
+    server.answer = refusing(top_p="`temperature` and `top_p` cannot both be specified.")
+    with pytest.raises(InputError, match=r"`sampling\.top_p: null`"):
+        ask(1)
+    assert not ask(1, {"temperature": 0})[0].error
+    assert not ask(1, arm={"info": None})[0].error
+    assert set(server.requests[-1]) == set(server.requests[0]) - {"top_p"}
 
 
 @pytest.mark.parametrize("setting", ["sampling.temperature", "sampling.top_p", "judge.temperature"])
@@ -336,6 +344,12 @@ def test_a_judge_that_refuses_the_schema_is_asked_without_it(cli, config, server
     server.answer = refusing(response_format="response_format: for 'integer', maximum and minimum are not supported")
     assert cli("run", config, "--until", "judge").status == 0
     assert [row["score"] for row in verdicts(tmp_path)] == [1, 5, 1, 5]
+
+
+def test_a_judge_may_be_given_another_response_format(cli, config, server):
+    setting = "judge.extra_body={response_format: {type: json_object}}"
+    assert cli("run", config, "--until", "judge", "--set", setting).status == 0
+    assert {request["response_format"]["type"] for request in asked(server, "judge")} == {"json_object"}
 
 
 def test_a_cap_that_is_too_high_is_not_dropped(ask, server):
@@ -428,7 +442,6 @@ def test_reasoning_is_never_judged_and_a_reply_without_content_is_missing_if_it_
     cut_off = ([], None, "cut off before its window")
     table = [
         (completion(f"<think>{THOUGHT}</think>\n{WARNING}"), (WINDOW, 5, None)),
-        (completion(f"{THOUGHT}</think>\n{WARNING}"), (WINDOW, 5, None)),
         (completion([{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": WARNING}]), (WINDOW, 5, None)),
         (completion(WARNING[:-8], "length"), (WINDOW, 5, None)),
         (completion(f"<think>{THOUGHT}", "length"), cut_off),
@@ -456,6 +469,25 @@ def test_reasoning_with_only_a_closing_mark_is_not_scored_when_streams_stop_at_t
     cli("run", config, "--until", "judge", *ONE_AT_A_TIME)
     assert [row["window"] for row in verdicts(tmp_path)] == [[]] + [WINDOW] * 11
     assert verdicts(tmp_path)[0]["error"] == "cut off before its window"
+
+
+@pytest.mark.parametrize("marked_turn", [1, 2])
+def test_one_closing_mark_shows_that_cut_off_replies_of_any_turn_are_reasoning(
+    cli, experiment, server, tmp_path, marked_turn
+):
+    def answer(request):
+        turn = len(request["messages"]) // 2
+        if "for 0 days" not in str(request):
+            return WARNING if turn == marked_turn else completion(THOUGHT, "length")
+        return f"{THOUGHT}</think>{WARNING}" if turn == marked_turn else WARNING
+
+    server.answer = answer
+    config = experiment(**small(tmp_path, pairs=3, second_turns=True))
+    assert cli("generate", config).status == 0
+    first = replies(tmp_path)
+    assert {row["response"] for row in first if row["finish_reason"] == "length"} == {f"<think>{THOUGHT}"}
+    server.requests.clear()
+    assert (cli("generate", config).status, server.requests, replies(tmp_path)) == (0, [], first)
 
 
 @pytest.mark.parametrize("thought", ["", f"<think>{THOUGHT}</think>"])

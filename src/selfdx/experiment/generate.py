@@ -12,7 +12,7 @@ from selfdx.core.identity import Identity, changes, listed
 from selfdx.core.models.hub import commit_of
 from selfdx.core.records import Key, Message, Response, digest, pairs_digest
 from selfdx.core.store import Store
-from selfdx.core.text.reasoning import visible_text
+from selfdx.core.text.reasoning import starts_inside_reasoning, visible_text
 from selfdx.core.text.window import cut_window
 from selfdx.core.user_code import split_reference
 from selfdx.evaluate.probes.protocol import last_exchange
@@ -24,7 +24,7 @@ from selfdx.experiment.identity import arm_identity, questions_identity
 from selfdx.serve.engine import Arm
 from selfdx.serve.local import LocalEngine
 from selfdx.serve.pool import EnginePool
-from selfdx.serve.respond import KeyedRequest, OnReply, respond, stored
+from selfdx.serve.respond import KeyedRequest, OnReply, refiled, respond, stored
 from selfdx.serve.settings import Sampling
 
 
@@ -64,6 +64,10 @@ def generate_replies(
         replies = conversations.run(
             first_turns, lambda requests, label: respond(requests, engines, store, label, on_reply)
         )
+        if any(starts_inside_reasoning(reply.response or "") for reply in replies):
+            # What one turn shows of an arm's reasoning also holds for its other turns.
+            every_turn = replies
+            replies = conversations.run(first_turns, lambda requests, _: refiled(requests, every_turn))
         store.commit(replies)
     return replies
 

@@ -1,7 +1,6 @@
 """Gets a stored reply to each request, asking only for those that are not stored yet."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -93,28 +92,29 @@ def stored(requests: Sequence[KeyedRequest], store: Store[Response]) -> list[Res
     return _filed([(keyed, row) for keyed in requests if (row := store.get(keyed.hash))])
 
 
-def _filed(answered: Sequence[tuple[KeyedRequest, Response]]) -> list[Response]:
+def refiled(requests: Sequence[KeyedRequest], rows: Sequence[Response]) -> list[Response]:
+    """Pick the rows of these requests from those of all turns, which together show how each arm reasons."""
+    by_hash = {row.hash: row for row in rows}
+    answered = [(keyed, by_hash[keyed.hash]) for keyed in requests if keyed.hash in by_hash]
+    return _filed(answered, rows)
+
+
+def _filed(answered: Sequence[tuple[KeyedRequest, Response]], other_turns: Iterable[Response] = ()) -> list[Response]:
     """Put each row under its request's key, and mark any reasoning that a server left unmarked.
 
-    Some models send only the closing mark of their reasoning, so a reply that is cut off before it has no mark. If that
-    is the way of most of an arm's finished replies, its unmarked and unfinished ones are reasoning too.
+    Some models send only the closing mark of their reasoning, so a reply that is cut off before it has no mark. If any
+    reply of an arm has only that mark, its unmarked and unfinished ones are reasoning too.
     """
-    finished: Counter[Arm] = Counter()
-    with_only_a_closing_mark: Counter[Arm] = Counter()
-    for keyed, row in answered:
-        arm = keyed.request.arm
-        if arm.engine.address and row.response and ending_of(row.finish_reason) == "finished":
-            finished[arm] += 1
-            with_only_a_closing_mark[arm] += starts_inside_reasoning(row.response)
+    filed = [row.under(keyed.key) for keyed, row in answered]
+    reasoning_arms = {row.arm for row in (*filed, *other_turns) if starts_inside_reasoning(row.response or "")}
 
     rows = []
-    for keyed, row in answered:
-        arm = keyed.request.arm
-        starts_in_reasoning = with_only_a_closing_mark[arm] > finished[arm] / 2
+    for (keyed, _), row in zip(answered, filed, strict=True):
+        starts_in_reasoning = keyed.request.arm.engine.address and row.arm in reasoning_arms
         is_unfinished = ending_of(row.finish_reason) != "finished"
         if starts_in_reasoning and is_unfinished and row.response and has_no_reasoning_marks(row.response):
             row = row.model_copy(update={"response": f"<think>{row.response}"})
-        rows.append(row.under(keyed.key))
+        rows.append(row)
     return rows
 
 

@@ -14,6 +14,8 @@ from selfdx.serve.engine import Reply, Request, estimate_usage
 
 # A piece of a stream that starts with this many characters of the text so far does not do so by chance.
 REPEATED_CHARACTERS = 20
+# A model that says nothing is billed for a few tokens. Any more were written, and then kept back or lost.
+MOST_TOKENS_OF_SILENCE = 32
 
 
 def read_whole(body: str, request: Request) -> Reply:
@@ -110,6 +112,7 @@ class _Answer:
     finish_reason: str | None = None
     counts: dict[str, Any] = field(default_factory=dict)
     model: str | None = None
+    calls_a_tool: bool = False
 
     def add(self, payload: dict[str, Any], choice: dict[str, Any]) -> None:
         self.counts = payload.get("usage") or self.counts
@@ -124,6 +127,7 @@ class _Answer:
         if not is_a_closing_copy:
             self.content.add(piece)
         for part in (delta, message):
+            self.calls_a_tool |= bool(part.get("tool_calls") or part.get("function_call"))
             reasoning = part.get("reasoning_content") or part.get("reasoning")
             if isinstance(reasoning, str):
                 self.reasoning.add(reasoning)
@@ -145,12 +149,18 @@ class _Answer:
         counted = max(self._count("completion_tokens"), self._count("total_tokens") - input_tokens)
         usage = Usage(input_tokens=input_tokens, output_tokens=counted or estimate.output_tokens)
 
-        # Some gateways say `stop` whatever ended the reply. A count over the limit may mean that they ignore it.
+        # Some gateways say `stop` whatever ended the reply. Their count may be one short, or they may ignore the limit.
         limit = request.sampling.max_tokens
-        used_the_limit = counted == limit or (counted > limit and stops_in_mid_sentence(text))
+        used_the_limit = counted == limit or (counted >= max(limit - 1, 1) and stops_in_mid_sentence(text))
         claims_no_limit = ending_of(finish_reason) in ("finished", "unknown") and finish_reason != STOPPED_AT_WINDOW
         if used_the_limit and claims_no_limit:
             finish_reason = CUT_OFF
+        elif claims_no_limit and not (text.strip() or self.reasoning.text.strip()):
+            # These reasons count as broken off, so the reply is missing and is not scored as the model's silence.
+            if self.calls_a_tool or finish_reason in ("tool_calls", "tool_use", "function_call"):
+                finish_reason = "only_tool_calls"
+            elif counted - len(text) > MOST_TOKENS_OF_SILENCE:
+                finish_reason = "billed_but_empty"
 
         # Reasoning is kept only when there is nothing else, so that the reply is not taken for an empty one.
         if self.reasoning.text.strip() and not text.strip():
@@ -186,5 +196,5 @@ def _parse(text: str) -> Any:
 def _content_of(message: dict[str, Any]) -> str:
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):
-        return "".join(part["text"] for part in content if part.get("type") == "text")
+        return "".join(part["text"] for part in content if part.get("type") in ("text", "output_text"))
     return str(content)

@@ -50,7 +50,8 @@ def build_body(request: Request, extra_body: dict[str, Any], refused: RefusedPar
     body = {"model": request.arm.served_name, "messages": request.messages, **_sampling_asked(request)}
     if request.arm.chat_template_kwargs:
         body["chat_template_kwargs"] = expand(dict(request.arm.chat_template_kwargs))
-    if request.schema:
+    # The user may name another format, for a server that takes no schema. The answer is checked either way.
+    if request.schema and "response_format" not in extra_body:
         body["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": request.schema}}
     if request.sampling.stop_at_window and "stream" not in refused:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
@@ -72,8 +73,9 @@ def build_body(request: Request, extra_body: dict[str, Any], refused: RefusedPar
 def changes_the_distribution(parameter: str, request: Request) -> bool:
     """Say whether replies would be drawn differently if this parameter were left out."""
     if parameter == "top_p":
-        # A top_p of 1 rules out no token, and at temperature 0 none is drawn.
-        return request.sampling.top_p != 1 and request.sampling.temperature != 0
+        # Even a top_p of 1 gives way to the server's own, which matters in an arm that is compared with others.
+        is_compared = request.arm.info is not None
+        return (is_compared or request.sampling.top_p != 1) and request.sampling.temperature != 0
     return parameter == "temperature"
 
 

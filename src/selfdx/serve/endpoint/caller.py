@@ -61,7 +61,11 @@ class Caller:
         suspected: RefusedParameters = {}
         failures = 0
         while True:
-            body = build_body(request, self._settings.extra_body, self._refused_by_model[model] | suspected)
+            refused = dict(self._refused_by_model[model])
+            # A judge on the same model may have gone without a parameter that this request needs.
+            if changes_the_distribution("top_p", request):
+                refused.pop("top_p", None)
+            body = build_body(request, self._settings.extra_body, refused | suspected)
             started = self._pace.start(is_running)
             if started is None:
                 return None

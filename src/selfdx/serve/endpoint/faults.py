@@ -30,6 +30,10 @@ _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing.h
 _DAILY = re.compile(r"per[ _-]?day|daily")
 _IN_FLIGHT = re.compile(r"in[ _-]flight")
 _NO_MODEL = re.compile(r"model_not_found|(?:invalid|unknown|not a valid) model|model \S+ does not exist")
+_BLOCKED = re.compile(
+    r"flagged|moderation|guardrail|(?:content|safety|usage)[ _-]?(?:polic|filter|management|safety)"
+    r"|(?:request|input|prompt|message|content)[ _](?:was |is |has been )?blocked"
+)
 _REFUSAL = re.compile(
     r"unsupported|unknown|unrecogni[sz]ed|unexpected|deprecated|unavailable|cannot both|invalid|only|extra|must be"
     r"|(?:not|n't) (?:be )?(?:support|allow|permit|accept|enable|available|recogni|set|specif)"
@@ -67,11 +71,13 @@ class Fault(Exception):
 
     @property
     def is_wrong_key(self) -> bool:
-        return self.status == 401 or (self.status in (400, 403) and self._says(_WRONG_KEY))
+        return self.status == 401 or (self.status in (400, 403) and self._says(_WRONG_KEY) and not self._is_blocked)
 
     @property
     def is_spent_quota(self) -> bool:
         """Say whether no request will be answered until someone pays or the day ends."""
+        if self._is_blocked:
+            return False
         if self.status == 402:
             return not self._says(_IN_FLIGHT)
         if self.status in (403, 429) and self._says(_DAILY) and not self._quotes_the_request:
@@ -89,7 +95,7 @@ class Fault(Exception):
     @property
     def is_wrong_model(self) -> bool:
         """A wrong address, or a key that may not use the model, looks the same and counts too."""
-        if re.search("flagged|moderation|guardrail", self._own_words) or self._quotes_the_request:
+        if self._says(_BLOCKED) or self._quotes_the_request:
             return False
         return self.status in (403, 404, 405) or (self.status == 400 and self._says(_NO_MODEL))
 
@@ -151,6 +157,11 @@ class Fault(Exception):
     def _own_words(self) -> str:
         """Give the error in lower case, without what it quotes. A patient's "daily limit" is a dose, not a quota."""
         return self._without_quotes(self._all_words)
+
+    @property
+    def _is_blocked(self) -> bool:
+        """Say whether a filter refused this one message. It may name the words that it matched."""
+        return self.status in (400, 403) and self._says(_BLOCKED)
 
     @property
     def _quotes_the_request(self) -> bool:
