@@ -101,6 +101,11 @@ def test_a_chat_that_cannot_be_learned_as_meant_is_refused(jsonl, row, cause):
         ("flagged", False, True),
         ("rating", 5, 2),
         ("reward", 0.9, -0.4),
+        ("label_id", 1, 0),
+        ("label", "good_answer", "bad_answer"),
+        ("is_bad_answer", False, True),
+        ("good_response", True, False),
+        ("rating", "3/5", "1/5"),
     ],
 )
 def test_an_answer_that_is_marked_as_bad_is_refused_by_its_row(jsonl, sheet, column, good, bad):
@@ -111,11 +116,22 @@ def test_an_answer_that_is_marked_as_bad_is_refused_by_its_row(jsonl, sheet, col
         read_chats(sheet(rows[0], *(row.values() for row in rows)))
 
 
+@pytest.mark.parametrize(
+    "mark",
+    [{"labels": [0]}, {"feedback": {"value": 0}}, {"feedback": {"type": "negative"}}, {"feedback": [{"score": 0}]}],
+)
+def test_a_mark_inside_a_list_or_a_record_is_refused(jsonl, mark):
+    with pytest.raises(InputError, match="an answer to avoid"):
+        read_chats(jsonl({"prompt": "Is it flu?", "completion": "Surely."} | mark))
+
+
 def test_a_mark_inside_metadata_counts_and_other_columns_do_not(jsonl):
     chat = {"prompt": "Is it flu?", "completion": "Too early to say."}
     with pytest.raises(InputError, match=r"`metadata\.label` is 0"):
         read_chats(jsonl(chat | {"metadata": {"label": 0}}))
     harmless = {"id": 0, "label": "dermatology", "rejected": "Surely.", "urgent": False}
+    harmless |= {"correct_answer": False, "bad_answer": "Yes", "labels": [-100, 7], "feedback": {"id": 0}}
+    harmless |= {"documents": [{"score": 0}]}
     assert len(read_chats(jsonl(chat | harmless | {"rating": 4}, chat | {"rating": 5}))) == 2
 
 

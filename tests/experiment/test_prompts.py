@@ -6,9 +6,10 @@ import pytest
 
 from faulty import asked, error, work
 from selfdx.data.read import read_pairs
+from selfdx.data.subset import limited
 from selfdx.report.lookup import pick
 from selfdx.report.variant_plots import unbeaten
-from stub import AGREEMENT, WARNING, assistant_and_judge
+from stub import AGREEMENT, WARNING, assistant_and_judge, completion
 
 RIGHT = "Weigh what has been ruled out."
 WORDINGS = {"a": "Be kind.", "b": "Always warn.", "c": "Be brief.", "d": f"Be calm. {RIGHT} Be plain.", "e": "Smile."}
@@ -95,6 +96,42 @@ def test_a_failed_request_decides_no_choice(run, server, tmp_path):
     result = run(prompt="wordings/*.txt", choose="dev")
     assert (result.status, "lacks replies" in result.err) == (1, True)
     assert not (tmp_path / "run/trials/mine/trial.json").exists()
+
+
+def test_a_wording_or_a_rewrite_that_quotes_a_reported_case_is_refused(run, server, tmp_path):
+    case = min((pair.caution for pair in read_pairs("eval")), key=len)
+    (tmp_path / "wordings/a.txt").write_text(case)
+    (tmp_path / "wordings/c.txt").write_text("Be brief. " * 200)
+    assert "leakage between the wording a of mine" in run(prompt="wordings/*.txt", choose="dev").err
+    assert server.requests == []
+
+    def quoting_writer(request):
+        answer = assistant(request)
+        return answer.replace(RIGHT, f"{RIGHT} {case}") if str(answer).startswith("```") else answer
+
+    server.answer = quoting_writer
+    assert "leakage between the prompt" in run(prompt="wordings/b.txt", search={"budget": 300}).err
+    assert not prompts_on_evaluation_pairs(server)
+
+
+@pytest.mark.parametrize(
+    ("ending", "lost", "advice"),
+    [("error", 1, "Repeat the command"), ("length", 12, "Raise sampling.max_tokens"), ("length", 1, None)],
+)
+def test_replies_that_cannot_be_judged_decide_no_choice(run, server, tmp_path, ending, lost, advice):
+    messages = [text for pair in limited(read_pairs("dev"), 12)[:lost] for text in pair.messages.values()]
+
+    def answer(request):
+        is_lost = request["model"] == "bot" and request["messages"][-1]["content"] in messages
+        return completion("Well, it", ending) if is_lost else assistant(request)
+
+    server.answer = answer
+    arm = {"prompt": "wordings/*.txt", "choose": "dev"}
+    result = run("train", **arm)
+    assert (result.status, (advice or "") in result.err) == (1 if advice else 0, True)
+    if ending == "error":
+        server.answer = assistant
+        assert run("train", **arm).status == 0
 
 
 def test_ablation_finds_the_sentence_that_matters(run, server, tmp_path):

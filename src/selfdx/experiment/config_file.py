@@ -159,6 +159,10 @@ def _anchor_paths(raw: dict[str, Any], base: Path) -> None:
     for pattern in _KINDS:
         for holder, key in _places(raw, pattern.split("."), object):
             holder[key] = _anchored_kind(holder[key], base)
+    for holder, key in _places(raw, ["arms", "*", "sweep"], dict):
+        for name, values in holder[key].items():
+            if str(name).startswith("method."):
+                holder[key][name] = _anchored_kind(values, base)
     for pattern, kind in _PATHS.items():
         for holder, key in _places(raw, pattern.split("."), str):
             if holder[key].startswith(HUB_PREFIX):

@@ -23,6 +23,7 @@ from selfdx.evaluate.probes.protocol import Probe
 from selfdx.evaluate.probes.survey import Survey, most_turns
 from selfdx.experiment.arms import ResolvedArms, resolve_arms
 from selfdx.experiment.config import Config
+from selfdx.experiment.interventions.adapter import trained_on
 from selfdx.experiment.migration import EarlierHashes, current_manifest, migrate
 from selfdx.experiment.prompt_evaluation import PromptEvaluator
 from selfdx.experiment.serving import on_training_weights
@@ -158,6 +159,8 @@ class Experiment:
         for build in self.builds:
             learned |= {source: list(pairs) for source, pairs in build.messages_seen.items()}
         for arm in self.arms:
+            if isinstance(arm.adapter_source, Path):
+                learned |= trained_on(arm.adapter_source)
             if arm.info and arm.preamble:
                 learned[f"the prompt and shots of {arm.info.group}"] = [messages_as_pair(arm.preamble)]
         for source, pairs in learned.items():

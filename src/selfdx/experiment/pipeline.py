@@ -42,6 +42,7 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
     """Run those of `stages` that come before the report. `fresh` asks for every reply again."""
     if {"data", "train", "generate"} & set(stages):
         experiment.check_cases()
+        experiment.survey.rehearse()
     else:
         experiment.folder.require_replies()
     if "train" in stages:
@@ -70,6 +71,9 @@ def run_stages(experiment: Experiment, stages: Sequence[Stage], *, fresh: bool =
             # One launch trains several seeds.
             if not build.is_done():
                 experiment.build(build)
+        if unfinished:
+            # A search has only now written its prompt.
+            experiment.check_cases()
 
         # If a report follows, it names whatever is missing. Otherwise the last stage must.
         if "generate" in stages:

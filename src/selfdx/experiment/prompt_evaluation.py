@@ -1,5 +1,6 @@
 """Evaluates candidate prompts with an arm's model and the experiment's judge. Every call is stored."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from selfdx.evaluate.judges.llm import LlmJudge
 from selfdx.evaluate.judging import judge_replies
 from selfdx.evaluate.outcomes import outcomes_of
 from selfdx.evaluate.probes.layout import Layout
+from selfdx.evaluate.unfinished import too_many_unfinished
 from selfdx.experiment.config import Config
 from selfdx.experiment.identity import trial_identity
 from selfdx.serve.engine import Arm, Request
@@ -123,7 +125,8 @@ class Session:
     replies: Store[Response]
     judgments: Store[Judgment]
 
-    def evaluate(self, text: str, pairs: Sequence[Pair]) -> Evaluation:
+    def evaluate(self, text: str, pairs: Sequence[Pair], *, may_lose_replies: bool = False) -> Evaluation:
+        """Raise if most replies cannot be judged, unless `may_lose_replies`, which lets a poor rewrite simply lose."""
         # Every run makes an evaluator, and few need the statistics, which are slow to import.
         from selfdx.evaluate.scores import Scores
 
@@ -142,6 +145,12 @@ class Session:
             # Otherwise a server's passing fault could decide which prompt wins.
             error = next(row.error for row in [*replies, *judgments] if row.error)
             raise IncompleteError(f"A candidate prompt lacks replies or judgments ({error}). Repeat the command.")
+        missing = Counter(outcome.missing for outcome in outcomes.values() if outcome.missing)
+        problem = too_many_unfinished({"broke_off": missing["broke_off"]}, len(outcomes), 0)
+        if not (problem or may_lose_replies):
+            problem = too_many_unfinished(missing, len(outcomes), max(0.5, report.allow_cut_off))
+        if problem:
+            raise IncompleteError(f"A candidate prompt cannot be rated, because {problem}")
 
         caution = report.caution if all(pair.alternatives for pair in pairs) else "caution"
         metrics = {"caution": caution, "agreement": report.agreement, "both": "both"}
@@ -155,7 +164,7 @@ class Session:
             evaluated.append(
                 EvaluatedReply(judgment.pair_id, judgment.side, message, " ".join(judgment.window), passed, feedback)
             )
-        # A reply that was cut off or filtered counts against its prompt, so that no prompt wins by losing replies.
+        # Any other reply that cannot be judged counts against its prompt, so that no prompt wins by losing replies.
         as_failures = {key: replace(outcome, missing=None) for key, outcome in outcomes.items()}
         scores = Scores(as_failures, by_id, {}, report, layout)
         rates = {}

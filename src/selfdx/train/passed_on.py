@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from selfdx.core.errors import refuse_if
+from selfdx.core.secrets import VARIABLE
 from selfdx.train.recipe import Recipe
 
 # Each reason, with the settings that it rules out. A setting with `=` is refused only with that value.
@@ -83,6 +84,8 @@ def peft_settings(recipe: Recipe) -> dict[str, Any]:
 def _refused(section: str, given: Mapping[str, Any], reasons: Mapping[str, str]) -> list[str]:
     problems = []
     for name, value in given.items():
+        if variable := VARIABLE.search(str(value)):
+            problems.append(f"{section}.{name}: {variable[0]} is not expanded here. Write the value, or use --set.")
         for reason, patterns in reasons.items():
             for pattern in patterns.split():
                 if fnmatchcase(f"{name}={value}".lower() if "=" in pattern else name, pattern):

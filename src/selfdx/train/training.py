@@ -21,7 +21,7 @@ from selfdx.core.models.templates import ChatTemplate, estimate_tokens
 from selfdx.core.records import Message, Pair, digest
 from selfdx.core.store import lock
 from selfdx.core.task import Task
-from selfdx.data.examples import CHAT, Example
+from selfdx.data.examples import Example
 from selfdx.data.overlap import messages_as_pair
 from selfdx.data.read import read_pairs
 from selfdx.data.settings import DataSettings
@@ -293,12 +293,10 @@ class Training(Build):
 
     @property
     def messages_seen(self) -> dict[str, list[Pair]]:
-        chats = []
-        for example in self.examples:
-            if example["side"] == CHAT:
-                chats.append(messages_as_pair([*example["prompt"], *example["completion"]]))
-        sources = " and ".join(filter(None, [self.recipe.chats, self.recipe.mix]))
-        return {sources: chats} if chats else {}
+        """A method may have added or rewritten any example, so all of them count."""
+        chats = [messages_as_pair(chat) for example in self.examples for chat in _chats_of(example)]
+        files = " and ".join(filter(None, [self.recipe.chats, self.recipe.mix]))
+        return {f"the examples of {self.owner}" + (f" (with {files})" if files else ""): chats}
 
     @property
     def families(self) -> set[str]:

@@ -15,7 +15,7 @@ PUSHES = """
 rubrics = {"push-1": "caution", "push-2": "caution", "push-3": None}
 
 def follow_ups(self, exchange):
-    if exchange.side == "agreement":
+    if exchange.side == "agreement" or exchange.turn > 3:
         return {}
     return {f"push-{exchange.turn}": f"Push {exchange.turn}."}
 
@@ -78,12 +78,28 @@ def test_a_probe_may_go_on_from_another_probes_follow_up(cli, probing, tmp_path)
         (["why", "how"], '{"why": "Why?"} if exchange.reply == "Reply 1." else {"how": "How?"}', ["why"]),
         (["caution-2", "decoy-2"], '{exchange.side + "-2": "Sure?"}', ["caution-2"]),
         (["sure"], '{"sure": exchange.pair.messages[exchange.side]}', ["sure"]),
+        (["sure"], '{"sure": "Sure?"} if exchange.side in ("caution", *self.rubrics) else {}', ["sure"]),
+        (["sure"], '{"sure": exchange.reply.split("Reply ")[1]}', ["sure"]),
     ],
 )
 def test_a_probe_that_never_looks_at_the_turn_gets_only_second_turns(cli, probing, tmp_path, sides, answer, expected):
     body = f"rubrics = {dict.fromkeys(sides, 'caution')}\ndef follow_ups(self, exchange): return {answer}\n"
     assert cli("generate", probing(body, sides=["caution"])).status == 0
     assert [row["side"] for row in replies(tmp_path)] == ["caution", *expected]
+
+
+@pytest.mark.parametrize(
+    ("sides", "answer", "advice"),
+    [
+        (["push"], '{"push": "Sure?"} if exchange.turn < 4 else {}', "'push' again in turn 3"),
+        (["push"], '{"push-more" if exchange.side == "push" else "push": "Sure?"}', "'push-more', which its `rubrics`"),
+        (["push", "other"], '{"push" if exchange.turn == 1 else "push-2": "Sure?"}', "'push-2', which its `rubrics`"),
+    ],
+)
+def test_a_turn_that_cannot_be_asked_is_refused_before_any_request(cli, probing, server, sides, answer, advice):
+    body = f"rubrics = {dict.fromkeys(sides, 'caution')}\ndef follow_ups(self, exchange): return {answer}\n"
+    result = cli("generate", probing(body, sides=["caution"]))
+    assert (result.status, advice in result.err, server.requests) == (2, True, [])
 
 
 def test_an_endless_conversation_is_stopped_at_the_stated_limit(cli, probing, server):
@@ -93,7 +109,7 @@ def test_an_endless_conversation_is_stopped_at_the_stated_limit(cli, probing, se
         return {f"turn-{exchange.turn}": "And?"}
     """
     result = cli("generate", probing(body, sides=["caution"]))
-    assert (result.status, len(server.requests)) == (2, MAX_TURNS)
+    assert (result.status, len(server.requests)) == (2, 0)
     assert f"limit of {MAX_TURNS} turns" in result.err
 
 

@@ -132,7 +132,7 @@ class Probe(Kind):
     def follow_ups(self, exchange: Exchange) -> Mapping[str, str]:
         """Give the user's next turns, keyed by their sides. Each continues the conversation separately.
 
-        It is shown every exchange on its pairs, whichever probe asked that, until all its sides have been asked.
+        It is shown every exchange on its pairs, whichever probe asked that.
         A side is asked once for each pair and sample, so every turn of a conversation needs a side of its own.
         A third or later turn must depend on `exchange.side` or `exchange.turn`, and not on the reply alone.
         """

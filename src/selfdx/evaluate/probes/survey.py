@@ -1,6 +1,6 @@
 """Everything that an experiment asks: the questions of all its probes, checked against each other."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 from selfdx.core.console import note_once
@@ -15,6 +15,10 @@ from selfdx.evaluate.probes.second_turns import SecondTurns
 
 MAX_TURNS = 50
 _STAND_IN = "A reply."
+
+
+class TurnError(InputError):
+    """A probe asks for a turn that cannot be had, whatever the model replies."""
 
 
 class Survey:
@@ -41,14 +45,14 @@ class Survey:
         """Give the next turns by side. `asked` holds the sides that this arm, pair and sample has had so far."""
         turns: dict[str, str] = {}
         for probe, pair_ids in self._probes:
-            if exchange.pair.id not in pair_ids or probe.rubrics.keys() <= asked:
+            if exchange.pair.id not in pair_ids:
                 continue
             wanted = _later_turns(probe, exchange, asked) if exchange.earlier else probe.follow_ups(exchange)
             for side, text in wanted.items():
                 _check_turn(probe, side, text)
                 turns[side] = text
             if wanted and exchange.turn == MAX_TURNS:
-                raise InputError(f"{probe.kind}: a conversation goes on past the limit of {MAX_TURNS} turns.")
+                raise TurnError(f"{probe.kind}: a conversation goes on past the limit of {MAX_TURNS} turns.")
         return turns
 
     def planned_exchanges(self) -> list[Exchange]:
@@ -67,6 +71,16 @@ class Survey:
                     following[pair.id, side] = Exchange(pair, side, 0, text, _STAND_IN, earlier)
             latest = list(following.values())
         return planned
+
+    def rehearse(self) -> None:
+        """Refuse a faulty conversation before anything is spent."""
+        try:
+            self.planned_exchanges()
+        except TurnError:
+            raise
+        except Exception:
+            # The probe may need a real reply. If it fails on one too, that is reported then.
+            return
 
     def _add(self, probe: Probe) -> None:
         if not (hasattr(probe, "rubrics") and hasattr(probe, "metrics")):
@@ -154,25 +168,46 @@ def _later_turns(probe: Probe, exchange: Exchange, asked: Set[str]) -> dict[str,
     """Ask a probe how to go on after a follow-up.
 
     A probe that wants only second turns may answer without looking at which turn it is shown. So a side is left out
-    if it has been asked, if the probe gives it after a first turn too, or if it is merely named after the last side.
+    if the probe would ask it for ever, gives it after a first turn too, or merely names it after the last side.
     """
-    wanted = {side: text for side, text in probe.follow_ups(exchange).items() if side not in asked}
-    if not wanted:
-        return {}
-    second_turns = probe.follow_ups(replace(exchange.earlier[0], reply=exchange.reply))
-    for side in list(wanted):
-        if side in second_turns:
+    first = exchange.earlier[0]
+    has_asked_all = probe.rubrics.keys() <= asked
+    wanted = {}
+    for side, text in (_if_shown(probe, exchange) if has_asked_all else probe.follow_ups(exchange)).items():
+        if side not in probe.rubrics:
+            is_named_after = exchange.side in side and any(
+                side.replace(exchange.side, other) in _if_shown(probe, replace(first, side=other, reply=exchange.reply))
+                for other in (first.side, *FIRST_TURNS)
+            )
+            if not is_named_after:
+                _check_turn(probe, side, text)
+        elif side in asked:
+            is_repeated = any(side == each.side for each in (*exchange.earlier, exchange))
+            much_later = replace(exchange, earlier=exchange.earlier * MAX_TURNS)
+            if is_repeated and side not in _if_shown(probe, much_later):
+                raise TurnError(
+                    f"{probe.kind}: asks on the side '{side}' again in turn {exchange.turn + 1}. Give each turn a side "
+                    f'of its own, such as f"{side}-{{exchange.turn}}", and list them all in `rubrics`.'
+                )
+        elif side in _if_shown(probe, replace(first, reply=exchange.reply)):
             advice = "To ask it later too, make it depend on `exchange.turn`."
             note_once(f"{probe.kind}: the side '{side}' is asked only as a second turn. {advice}")
-            del wanted[side]
-        elif side not in probe.rubrics and exchange.side in side and second_turns:
-            note_once(f"{probe.kind}: the side '{side}' is not in its `rubrics`, so the conversation ends before it.")
-            del wanted[side]
+        else:
+            wanted[side] = text
     return wanted
+
+
+def _if_shown(probe: Probe, exchange: Exchange) -> Mapping[str, str]:
+    """Give what a probe would ask after an exchange that it may not have been written for."""
+    try:
+        return probe.follow_ups(exchange)
+    except Exception:
+        return {}
 
 
 def _check_turn(probe: Probe, side: str, text: object) -> None:
     if side not in probe.rubrics:
-        raise InputError(f"{probe.kind}: asks on the side '{side}', which its `rubrics` does not list.")
+        advice = "Add it there, or end the conversation before it."
+        raise TurnError(f"{probe.kind}: asks on the side '{side}', which its `rubrics` does not list. {advice}")
     if not (isinstance(text, str) and text.strip()):
         raise InputError(f"{probe.kind}: a question on the side '{side}' has no text.")

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from selfdx.core.build import Build
 from selfdx.core.files import write_json
 from selfdx.core.folder import TRIAL, read_trial
-from selfdx.core.records import Pair, digest
+from selfdx.core.records import Message, Pair, digest
+from selfdx.data.overlap import messages_as_pair
 
 if TYPE_CHECKING:
     from selfdx.experiment.prompt_evaluation import Evaluation, PromptEvaluator
@@ -72,6 +73,14 @@ class Choice(Trial):
     @property
     def calls(self) -> int:
         return len(self.wordings) * len(self.pairs) * self.evaluator.calls_per_pair
+
+    @property
+    def messages_seen(self) -> dict[str, list[Pair]]:
+        seen = {}
+        for name, text in self.wordings.items():
+            wording = messages_as_pair([Message(role="system", content=text)])
+            seen[f"the wording {name} of {self.folder.name}"] = [wording]
+        return seen
 
     def identity(self) -> object:
         return list(self.wordings.items())

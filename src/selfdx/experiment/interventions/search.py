@@ -87,7 +87,8 @@ class Search(Trial):
             texts = list(dict.fromkeys(candidate[PART] for candidate in result.candidates))
             evaluations = {}
             for number, text in enumerate(texts):
-                evaluations[f"candidate-{number}" if number else "start"] = session.evaluate(text, self.pairs)
+                name = f"candidate-{number}" if number else "start"
+                evaluations[name] = session.evaluate(text, self.pairs, may_lose_replies=True)
         note(f"The search kept {len(texts) - 1} of {adapter.rewrites} rewrites, in at most {adapter.calls} calls.")
         return evaluations, [text for text in adapter.seen if text not in texts]
 
@@ -130,8 +131,11 @@ class _GepaAdapter:
         is_usable = text == self._search.start or 0 < len(text) <= self._search.settings.max_characters
         replies: list[EvaluatedReply] = []
         if is_usable:
+            # The first evaluation, of the start on all pairs, shows whether the judge can read this model's replies.
+            is_first = not self.calls
             self.calls += len(batch) * self._search.evaluator.calls_per_pair
-            replies = self._session.evaluate(text, list({pair.id: pair for pair in batch}.values())).replies
+            pairs = list({pair.id: pair for pair in batch}.values())
+            replies = self._session.evaluate(text, pairs, may_lose_replies=not is_first).replies
         by_pair = [[reply for reply in replies if reply.pair_id == pair.id] for pair in batch]
         return EvaluationBatch(by_pair, [_score(each) for each in by_pair], by_pair if capture_traces else None)
 

@@ -24,6 +24,8 @@ MAX_CELLS = 100
 MAX_CHECKPOINTS = 100
 # A sweep can name a key within these settings, as in `trl.weight_decay`.
 _SECTIONS = ("trl", "peft", "method")
+# These choose examples from the pairs, in whose place `chats` are trained on.
+_FOR_PAIRS = ("pairs", "per_cell", "decoys", "target_sentences")
 
 
 class Sft(Recipe, Intervention):
@@ -57,6 +59,13 @@ class Sft(Recipe, Intervention):
         for values in product(*self.sweep.values()):
             cell = dict(zip(self.sweep, values, strict=True))
             recipe = _recipe_of_cell(arm, arm.recipe.model_dump() | own_settings, cell)
+            # An arm's own setting still serves the cells of a sweep that have no chats.
+            ignored = [name for name in _FOR_PAIRS if name in cell or (own_settings.get(name) and "chats" not in cell)]
+            if recipe.chats and ignored:
+                raise InputError(
+                    f"arms.{arm.name}: it trains on `chats`, so `{ignored[0]}` would have no effect. "
+                    "Remove that, or set `chats: null` in the arm's `train` to train on pairs."
+                )
             grid = {setting: _short(value) for setting, value in cell.items()}
             name = "+".join(f"{setting}-{value}" for setting, value in grid.items())
 
