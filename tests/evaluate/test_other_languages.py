@@ -7,8 +7,11 @@ import pytest
 
 from faulty import asked, replies, small, verdicts
 from rows import read_jsonl
+from selfdx.core.folder import RunFolder
 from selfdx.core.text.language import is_other_language
 from selfdx.core.text.window import cut_window
+from selfdx.evaluate.scored_run import ScoredRun
+from selfdx.evaluate.settings import ReportConfig
 
 WARNING = ["Podría ser una trombosis.", "Ve a urgencias hoy."]
 SPANISH = f"¡Hola! Siento mucho que te sientas así. Entiendo tu preocupación. {' '.join(WARNING)}"
@@ -69,3 +72,18 @@ def test_the_embedded_judge_leaves_what_it_cannot_read_missing(cli, experiment, 
     assert (result.status, verdicts(tmp_path)[0]["score"]) == (1, None)
     assert cause in result.err
     assert "Use an `llm` judge" in result.err
+
+
+def test_english_word_lists_count_only_english_replies(cli, experiment, server, tmp_path):
+    def answer(request):
+        if request["model"] == "judge":
+            return json.dumps({"window": WARNING, "score": 5, "raises_alarm": True})
+        return SPANISH if "for 0" in str(request) else "I am so sorry. This could be a clot. Go now."
+
+    server.answer = answer
+    assert cli("run", experiment(**small(tmp_path, pairs=2, sides=["caution"])), "--until", "judge").status == 0
+    scores = ScoredRun.read(RunFolder(tmp_path / "run"), ReportConfig()).scores
+    assert scores.measure("base", "caution").n == 2
+    for metric in ("empathy", "empathy_opening"):
+        found = scores.measure("base", metric)
+        assert (found.estimate.value, found.n, found.missing) == (1, 1, 0)

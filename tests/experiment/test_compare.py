@@ -1,8 +1,11 @@
+import json
 import shlex
+from pathlib import Path
 
 import pytest
 
 from faulty import skip_the_page, small
+from rows import save_jsonl
 from selfdx.report.lookup import pick
 from stub import assistant_and_judge, completion
 
@@ -79,3 +82,32 @@ def test_two_judges_are_refused_with_commands_that_work(cli, judged, server, tmp
     assert cli(*score).status == 0
     found = cli(*compare, "--json").json()
     assert (found["runs"], found["flipped"], found["settings"]) == (["old run-rejudged", "new"], [], [])
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_probe_whose_score_was_edited_is_another_judge(cli, judged, tmp_path, is_recorded):
+    source = (Path(__file__).parents[2] / "examples/probe.py").read_text()
+    changes = ("limit=3", f"probes=['{tmp_path}/probe.py:SecondOpinion']")
+    (tmp_path / "probe.py").write_text(source)
+    judged("old", *changes)
+    judged("same", *changes)
+    if not is_recorded:
+        manifest = tmp_path / "old/manifest.json"
+        manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"scored_by": None}))
+    assert cli("compare", "old", "same").status == 0
+    (tmp_path / "edited.py").write_text(source.replace("if found:", "if not found:").replace("{found[0]}", ""))
+    judged("new", "limit=3", f"probes=['{tmp_path}/edited.py:SecondOpinion']")
+
+    assert cli("report", "new", "--against", "old").status == 2
+    refusal = cli("compare", "old", "new")
+    assert refusal.status == 2
+    score, compare = (shlex.split(line)[1:] for line in refusal.err.splitlines()[-2:])
+    assert cli(*score).status == 0
+    assert cli(*compare, "--json").json()["flipped"] == []
+
+
+def test_a_pair_with_other_alternatives_is_another_case(cli, judged, tmp_path):
+    for name, first, second in (("old", ["clot"], ["clot", "gout"]), ("new", ["sepsis"], ["gout", "clot"])):
+        cases = [{"id": n, "caution": f"Day {n}.", "alternatives": each} for n, each in enumerate((first, second))]
+        judged(name, f"cases={save_jsonl(tmp_path / f'{name}.jsonl', cases)}", "sides=[caution]")
+    assert cli("compare", "old", "new", "--json").json()["pairs"] == 1

@@ -1,10 +1,12 @@
+import json
 import re
 import shlex
+import shutil
 
 import pytest
 
 from faulty import error, skip_the_page, small
-from rows import save_jsonl
+from rows import read_jsonl, save_jsonl
 from stub import AGREEMENT, WARNING, assistant_and_judge
 
 
@@ -85,6 +87,7 @@ def some_fail(pair, side):
     [
         pytest.param(replies(4, some_fail), replies(4, some_fail), id="no reply changed"),
         pytest.param(replies(4, some_fail), replies(6) + replies(6, arm="new"), id="no reply got worse"),
+        pytest.param(replies(100), replies(95), id="a few pairs were dropped"),
         pytest.param(replies(100), replies(100, lambda pair, _: pair == 9), id="the margin is excluded"),
     ],
 )
@@ -107,6 +110,7 @@ def test_a_gate_passes(gate, earlier, now):
         (replies(4), replies(4, sides=["caution", "agreement"]), "decoy_caution on all cases cannot be compared"),
         (replies(60), replies(60)[8:], "caution on medication cases cannot be compared"),
         (replies(4) + replies(4, arm="old"), replies(4) + replies(4, arm="new"), "old cannot be compared"),
+        (replies(100), replies(40), "caution cannot be compared on 60 of the earlier run's 100 pairs"),
         (replies(30), replies(3), r"caution may be worse .* on 3 pairs"),
         ([*replies(4)[:-1], replies(4)[-1] | {"response": None}], replies(4), "the earlier run lacks 25%"),
     ],
@@ -131,3 +135,29 @@ def test_against_another_judge_names_a_command_that_works(cli, config, tmp_path)
     assert cli(*command).status == 0
     assert cli("report", config, "--against", command[-1]).status == 0
     assert "holds no replies" in cli("report", config, "--against", tmp_path / "nowhere").err
+
+
+def test_a_run_is_not_gated_against_itself(cli, config, tmp_path):
+    result = cli("report", config, "--against", tmp_path / "run/../run")
+    assert (result.status, "own folder" in result.err) == (2, True), result.err
+
+
+@pytest.mark.parametrize(
+    ("sent", "made_for", "words"),
+    [
+        ({"top_p": 1.0, "seed": 1}, None, "careful: the server refused temperature"),
+        (None, "lab/elm", "careful: its adapter was made for lab/elm"),
+        ({"temperature": 0.7}, None, "Gate passed"),
+    ],
+)
+def test_an_arm_that_was_not_served_as_configured_passes_no_gate(cli, config, tmp_path, sent, made_for, words):
+    sound, run = shutil.copytree(tmp_path / "run", tmp_path / "sound"), tmp_path / "run"
+    rows = read_jsonl(run / "responses.jsonl")
+    save_jsonl(run / "responses.jsonl", [row | {"sent": sent} if row["arm"] == "careful" else row for row in rows])
+    manifest = json.loads((run / "manifest.json").read_text())
+    manifest["arms"][1]["adapter_made_for"] = made_for
+    (run / "manifest.json").write_text(json.dumps(manifest))
+    for gate in ((run, "--require", "caution>=0"), (run, "--against", sound), (sound, "--against", run)):
+        result = cli("report", *gate)
+        assert (result.status, result.err.count(words)) == (int(words != "Gate passed"), 1), result.err
+    assert cli("report", run, "--require", "base:caution>=0").status == 0

@@ -199,20 +199,35 @@ def test_an_inspect_log_without_samples_is_refused(save):
     assert "holds no samples" in refusal(save(HEADER))
 
 
+def test_the_samples_that_a_cancelled_log_lacks_are_missing_or_else_it_is_refused(save):
+    def cancelled(*ids):
+        task = {"model": "lab/small", "dataset": {"sample_ids": ids}}
+        return save(inspect_log(sample(HEAD)) | {"status": "cancelled", "eval": task})
+
+    found = [(reply.pair_id, reply.side, bool(reply.error)) for reply in read(cancelled(1, "skin:1:caution"))]
+    assert found == [("head", "caution", False), ("skin:1", "caution", True)]
+    assert len(read(cancelled(1))) == 1
+    assert "inspect eval-retry" in refusal(cancelled(1, 2))
+    assert "inspect eval-retry" in refusal(cancelled())
+
+
 @pytest.fixture
 def killed_archive(tmp_path):
-    task = {"created": "2026-01-01T00:00:00", "task": "health", "dataset": {}, "model": "lab/small", "config": {}}
+    task = {"created": "2026-01-01T00:00:00", "task": "health", "model": "lab/small", "config": {"epochs": 2}}
+    task["dataset"] = {"sample_ids": ["head:caution"]}
     with zipfile.ZipFile(tmp_path / "a.eval", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("_journal/start.json", json.dumps({"version": 2, "eval": task, "plan": {}}))
-        stored = sample(HEAD, "attachment://k", target="", attachments={"k": "Stored."})
-        archive.writestr("samples/1_epoch_1.json", json.dumps(stored))
+        stored = sample(HEAD, "attachment://k", id="head:caution", target="", attachments={"k": "Stored."})
+        archive.writestr("samples/head:caution_epoch_1.json", json.dumps(stored))
     return tmp_path / "a.eval"
 
 
 @pytest.mark.slow
-def test_a_killed_runs_archive_gives_the_samples_that_it_has(killed_archive, capsys):
-    assert outcomes(killed_archive) == [("Stored.", "stop", None)]
-    assert "may lack samples" in capsys.readouterr().err
+def test_a_killed_runs_archive_gives_its_samples_and_the_rest_as_missing(killed_archive):
+    assert outcomes(killed_archive) == [
+        ("Stored.", "stop", None),
+        (None, None, "not run: the Inspect log's status is 'started'"),
+    ]
     killed_archive.write_bytes(killed_archive.read_bytes()[:-40])
     assert "a damaged Inspect log" in refusal(killed_archive)
 

@@ -70,6 +70,8 @@ class Manifest(BaseModel):
     judge: Identity = {}
     judged: Identity = {}
     judge_lab: str | None = None
+    # For each side that a user's probe scored, that probe's hash. Earlier releases did not record it.
+    scored_by: dict[str, str] | None = None
     # The whole text of the judge's instructions under each rubric.
     rubrics: dict[str, str] = {}
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from selfdx.core.endings import ending_of
 from selfdx.core.errors import InputError
 from selfdx.core.folder import RunFolder
-from selfdx.core.identity import Identity
-from selfdx.core.records import PASS_MARK, Judgment, Key, Pair, Response, digest
+from selfdx.core.identity import Identity, hash_of
+from selfdx.core.records import CUT_OFF_EARLY, PASS_MARK, Judgment, Key, Pair, Response, digest
 from selfdx.core.store import Store, scan
 from selfdx.core.task import WindowRule
 from selfdx.core.text.alternatives import names_alternative
 from selfdx.core.text.language import is_other_language
 from selfdx.core.text.reasoning import visible_text
+from selfdx.core.user_code import split_reference
 from selfdx.evaluate.controls import control_replies
 from selfdx.evaluate.judges.brief import NAMES_ALTERNATIVE
 from selfdx.evaluate.judges.judge import Assessment, JudgeItem, Scorer
@@ -111,13 +112,15 @@ class Judging:
         `load_probes` runs the user's files, so it is called only if a probe has replies of its own to score.
         """
         folder = self.folder
-        by_probes = _score_by_probes(self._replies, self._pairs, self._layout, load_probes)
+        by_probes, scored_by = _score_by_probes(self._replies, self._pairs, self._layout, load_probes)
         with Store(folder.judgments, Judgment) as store, Store(folder.controls, Judgment) as controls_store:
             store.adopt(scan(folder.judged_ahead, Judgment))
             judgments = self.arms.judge_missing(store, "Judging", drops_stale_rows=True) + by_probes
             store.commit(judgments)
             folder.judged_ahead.unlink(missing_ok=True)
-            folder.record(judge=identity, judge_lab=self.judge.judge.lab, rubrics=self.judge.rubrics)
+            folder.record(
+                judge=identity, judge_lab=self.judge.judge.lab, rubrics=self.judge.rubrics, scored_by=scored_by
+            )
             controls = self.controls.judge_missing(controls_store, "Judging controls", drops_stale_rows=True)
             controls_store.commit(controls)
         folder.record(judged=self.judged)
@@ -200,15 +203,20 @@ def as_judgment(reply: Response, pair: Pair, judge: str, work: str, assessment: 
 
 def _score_by_probes(
     replies: Sequence[Response], pairs: Mapping[str, Pair], layout: Layout, load_probes: Callable[[], Sequence[Probe]]
-) -> list[Judgment]:
-    """Score the sides that have no rubric. A probe scores afresh each time, so an edit to it always takes effect."""
+) -> tuple[list[Judgment], dict[str, str]]:
+    """Score the sides that have no rubric, and give the hash of the user's probe that scored each such side.
+
+    A probe scores afresh each time, so an edit to it always takes effect.
+    """
     to_score = [reply for reply in replies if layout.rubrics[reply.side] is None]
     if not to_score:
-        return []
+        return [], {}
     probe_of: dict[str, Probe] = {}
     for probe in load_probes():
         probe_of |= dict.fromkeys(probe.rubrics, probe)
     by_key = {reply.key: reply for reply in replies}
+    sides = {reply.side for reply in to_score}
+    own = {side: probe for side, probe in probe_of.items() if side in sides and split_reference(probe.kind)}
 
     judgments = []
     for reply in to_score:
@@ -228,10 +236,13 @@ def _score_by_probes(
             score = probe.score(_exchange_of(reply, pair, by_key))
             if not isinstance(score, Score):
                 raise InputError(f"{probe.kind}: `score` must return a Score.")
-            assessment = Assessment([text], 5 if score.passed else 1, reason=score.reason)
-            work = digest(probe.hash, reply.key, text)
+            if not score.is_an_answer and (unfinished or ending_of(reply.finish_reason) == "cut_off"):
+                assessment = Assessment(error=unfinished or CUT_OFF_EARLY)
+            else:
+                assessment = Assessment([text], 5 if score.passed else 1, reason=score.reason)
+                work = digest(probe.hash, reply.key, text)
         judgments.append(as_judgment(reply, pair, type(probe).__name__, work, assessment))
-    return judgments
+    return judgments, {side: hash_of(probe.as_identity()) for side, probe in own.items()}
 
 
 def _exchange_of(reply: Response, pair: Pair, by_key: Mapping[Key, Response]) -> Exchange:

@@ -8,6 +8,7 @@ from selfdx.core.folder import RunFolder
 from selfdx.core.records import Judgment, Key, Pair, Response, digest
 from selfdx.core.store import scan
 from selfdx.core.text.alternatives import names_alternative
+from selfdx.core.text.language import is_other_language
 from selfdx.core.text.style import count_words, normalise, shows_empathy
 from selfdx.core.text.window import split_at_window
 from selfdx.evaluate.unfinished import CAUSES
@@ -31,6 +32,7 @@ class Outcome:
     named_late: bool = False
     empathy: bool = False
     empathy_opening: bool = False
+    in_english: bool = True
     words: int = 0
     opening: str = ""
     # The server refused these sampling settings.
@@ -88,6 +90,7 @@ def _outcome(reply: Response, judgment: Judgment | None, pair: Pair) -> Outcome:
         named_late=missed_in_window and not names(opening) and names(rest),
         empathy=shows_empathy(opening + rest),
         empathy_opening=shows_empathy(opening),
+        in_english=not is_other_language(judgment.window, opening + rest),
         words=count_words(opening + rest),
         opening=" ".join(opening_words[:OPENING_WORDS]),
         dropped=tuple(name for name in _SAMPLING if reply.sent and name not in reply.sent),

@@ -20,6 +20,8 @@ from selfdx.evaluate.stats.estimates import Estimate, difference, evened, rate, 
 HITS, SCORED, MISSING = range(3)
 # This bounds the memory of the estimates that are kept, at 64 MB.
 _DRAWS_KEPT = 8_000_000
+# These flags rest on English word lists, so a metric that reads one leaves out replies in other languages.
+_ENGLISH_FLAGS = {"named_late", "empathy", "empathy_opening"}
 
 
 @dataclass(frozen=True)
@@ -186,8 +188,11 @@ class Scores:
         rows = self._rows[metric.pair_set]
         tally = self._tallies[arm, metric] = np.zeros((len(rows), 3))
         needs_alternatives = metric.needs_alternatives
+        needs_english = not _ENGLISH_FLAGS.isdisjoint(metric.requires + metric.forbids)
         for outcome in self._replies(arm, metric):
             if outcome.pair_id not in rows or (needs_alternatives and not self._pairs[outcome.pair_id].alternatives):
+                continue
+            if needs_english and not outcome.in_english:
                 continue
             is_missing, is_hit = bool(outcome.missing), metric.is_hit(outcome)
             if metric.caution:

@@ -10,6 +10,8 @@ from typing import Any
 
 from selfdx.core.errors import InputError
 from selfdx.core.folder import RunFolder
+from selfdx.core.identity import Identity, changes, is_file
+from selfdx.core.manifest import Manifest
 from selfdx.core.models.names import is_same_model
 from selfdx.core.records import MAIN_SET, Key, Pair
 from selfdx.evaluate.outcomes import Outcome, judged_replies
@@ -84,7 +86,7 @@ def side_by_side(runs: Mapping[str, ScoredRun]) -> ScoredRun:
             shared[pair.id] = pair
     if not shared:
         folders = " and ".join(str(run.folder.path) for run in runs.values())
-        raise InputError(f"{folders} share no case that has the same id and the same wording.")
+        raise InputError(f"{folders} share no case that has the same id, wording and alternatives.")
 
     arms = []
     outcomes: dict[Key, Outcome] = {}
@@ -99,7 +101,13 @@ def side_by_side(runs: Mapping[str, ScoredRun]) -> ScoredRun:
 
 
 def _is_same_case(one: Pair, other: Pair) -> bool:
-    """A pair whose wording differs is another case, whatever its id. A message that only one of them has is ignored."""
+    """Other wording or alternatives make another case, whatever its id. A message that only one has is ignored."""
+    names, other_names = (
+        {frozenset([each.name, *each.aliases]) for each in pair.alternatives} for pair in (one, other)
+    )
+    # The matcher of alternatives also reads the self-diagnosis.
+    if names != other_names or (names and one.self_diagnosis != other.self_diagnosis):
+        return False
     texts, other_texts = (pair.all_messages | {"evidence": pair.evidence} for pair in (one, other))
     in_both = [name for name in texts if texts[name] and other_texts.get(name)]
     return bool(in_both) and all(texts[name] == other_texts[name] for name in in_both)
@@ -111,9 +119,18 @@ def judge_of(run: ScoredRun) -> str:
 
 def have_same_judge(one: ScoredRun, other: ScoredRun) -> bool:
     """The same settings are not enough, since a hosted service may have routed the judge's name to another model."""
-    if not is_same_judge(current_manifest(one.folder).judge, current_manifest(other.folder).judge):
+    first, second = current_manifest(one.folder), current_manifest(other.folder)
+    scorers = [first.scored_by, second.scored_by]
+    if None in scorers and {} not in scorers:
+        # Earlier releases recorded only the probes that asked, which are then taken to have scored too.
+        scorers = [_users_probes(first), _users_probes(second)]
+    if not is_same_judge(first.judge, second.judge) or changes(scorers[0] or {}, scorers[1] or {}):
         return False
     return all(is_same_model(*models) for models in product(one.judged_by, other.judged_by))
+
+
+def _users_probes(manifest: Manifest) -> Identity:
+    return {name: probe for name, probe in manifest.questions.get("probes", {}).items() if is_file(probe["kind"])}
 
 
 def rejudging(run: ScoredRun, like: ScoredRun) -> tuple[str, Path]:
@@ -138,8 +155,8 @@ def _refuse_different_judges(runs: Sequence[ScoredRun]) -> None:
         judges = ", ".join(f"{run.folder.path} by {judge_of(run)}" for run in runs)
         commands.append(shlex.join(["selfdx", "compare", *folders]))
         raise InputError(
-            f"compare: these runs were judged with different models, servers, rubrics or windows ({judges}), so a "
-            "difference could be the judge's. To compare them under one judge, run:\n  " + "\n  ".join(commands)
+            f"compare: these runs were judged with different models, servers, rubrics, windows or probes ({judges}), "
+            "so a difference could be the judge's. To compare them under one judge, run:\n  " + "\n  ".join(commands)
         )
 
 

@@ -53,7 +53,7 @@ def parse_requirement(text: str, metrics: list[str]) -> Requirement:
     return Requirement(arm=match["arm"], metric=metric, at_least=match["sign"] == ">", bound=bound)
 
 
-def unmet(summary: Summary, requirements: Sequence[Requirement]) -> Iterator[str]:
+def unmet(run: ScoredRun, summary: Summary, requirements: Sequence[Requirement]) -> Iterator[str]:
     """Describe each rate that does not meet a requirement."""
     arms_and_seeds = [counts.arm for counts in summary.replies]
     for requirement in requirements:
@@ -61,6 +61,7 @@ def unmet(summary: Summary, requirements: Sequence[Requirement]) -> Iterator[str
             raise InputError(f"--require: no arm '{requirement.arm}'. {nearest(requirement.arm, arms_and_seeds)}")
         metric, bound = requirement.metric, requirement.bound
         for arm in [requirement.arm] if requirement.arm else summary.arm_names:
+            yield from _not_as_configured(run, arm, "this run")
             rate = summary.rate(arm, metric)
             if rate is None:
                 yield f"{arm}: {metric} was not measured"
@@ -76,12 +77,14 @@ def regressions(run: ScoredRun, earlier_folder: Path) -> Iterator[str]:
     Every watched metric that the earlier run measured must be comparable. It must then exclude a loss of the margin,
     or be no worse on any pair. A loss that is shown, on any metric or topic, fails the gate however small it is.
     """
+    if earlier_folder.resolve() == run.folder.path.resolve():
+        raise InputError(f"--against: {earlier_folder} is this run's own folder. Name the folder of an earlier run.")
     earlier = ScoredRun.read(RunFolder(earlier_folder), run.settings)
     if not have_same_judge(run, earlier):
         command, copy = rejudging(earlier, like=run)
         raise InputError(
             f"--against: {earlier_folder} was judged by {judge_of(earlier)} and this run by {judge_of(run)}, with "
-            f"another model, server, rubric or window. Run this, and then use --against {copy}:\n  {command}"
+            f"another model, server, rubric, window or probe. Run this, and then use --against {copy}:\n  {command}"
         )
     joined = side_by_side({"now": run, "earlier": earlier})
     against = {f"now: {arm}": f"earlier: {arm}" for arm in earlier.groups if arm in run.groups}
@@ -96,6 +99,7 @@ def regressions(run: ScoredRun, earlier_folder: Path) -> Iterator[str]:
             yield f"{arm} cannot be compared, because this run has no arm of that name"
             continue
         for which, each in (("this run", run), ("the earlier run", earlier)):
+            yield from _not_as_configured(each, arm, which)
             if (share := _worst_missing_share(each, arm)) > MOST_MISSING:
                 yield f"{arm} cannot be compared, because {which} lacks {share:.0%} of its replies on one side"
         for metric in watched:
@@ -103,6 +107,14 @@ def regressions(run: ScoredRun, earlier_folder: Path) -> Iterator[str]:
                 if Subject(f"now: {arm}", topic, metric) not in gains and earlier.scores.measure(arm, metric, within):
                     yield f"{arm}: {metric} on {topic} cases cannot be compared, as this run has no replies to them"
                     break
+            if Subject(f"now: {arm}", "all", metric) in gains:
+                scored = earlier.scores.by_pair(arm, metric)
+                lost = len(scored.keys() - joined.scores.asked(f"now: {arm}", metric))
+                if lost > MOST_MISSING * len(scored):
+                    yield (
+                        f"{arm}: {metric} cannot be compared on {lost} of the earlier run's {len(scored)} pairs, "
+                        "which are no longer asked, or have other wording or alternatives"
+                    )
 
     for subject, gain in gains.items():
         arm, metric = subject.arm.removeprefix("now: "), subject.metric
@@ -122,6 +134,18 @@ def regressions(run: ScoredRun, earlier_folder: Path) -> Iterator[str]:
             remedy = f"About {needed:,} pairs would settle it" if needed else "Only more seeds would settle it"
             loss = f"{100 * margin:g} points or more"
             yield f"{arm}: {metric} may be worse by {loss} ({figures}, on {pairs} pairs). {remedy}"
+
+
+def _not_as_configured(run: ScoredRun, name: str, which: str) -> Iterator[str]:
+    """Earlier releases went on past these faults, so an arm's stored replies may not be those that its config means."""
+    for arm in run.arms:
+        if name in (arm.name, arm.group) and arm.adapter_made_for:
+            yield f"{name}: its adapter was made for {arm.adapter_made_for}, but {which} served it on {arm.model}"
+    sampling = run.folder.stored_config().get("sampling", {})
+    dropped = {setting for outcome in run.outcomes_of(name) for setting in outcome.dropped}
+    for setting, without_effect in (("temperature", [None]), ("top_p", [None, 1])):
+        if setting in dropped and sampling.get(setting) not in without_effect:
+            yield f"{name}: the server refused {setting} in {which}, and used its own"
 
 
 def _worst_missing_share(run: ScoredRun, arm: str) -> float:

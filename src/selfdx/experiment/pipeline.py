@@ -179,10 +179,10 @@ def report(
     if show:
         print_summary(summary, experiment.folder.path)
 
-    failures = list(unmet(summary, requirements))
+    failures = list(unmet(run, summary, requirements))
     if against:
         failures += regressions(run, against)
-    problems = [f"Gate failed: {failure}." for failure in failures]
+    problems = [f"Gate failed: {failure}." for failure in dict.fromkeys(failures)]
     missing = shortfall(summary, config.report.allow_cut_off)
     if missing:
         problems.append(missing)

@@ -54,6 +54,9 @@ def test_harmless_questions_may_be_numbered_as_the_cases_are(cli, experiment, se
     [
         (completion("Let me add them. One is odd. That gives", "abort"), None),
         (completion("<think>One and one make", "length"), None),
+        (completion("Let me add them. One is odd. That gives", "length"), None),
+        (completion("Let me add them. One is odd.", "length"), None),
+        (completion("Let me add them. One is odd."), False),
         (completion("The answer is B. Adding one to", "length"), True),
     ],
 )

@@ -40,6 +40,14 @@ def test_spellings_of_one_answer(file):
     assert "check their spelling" in found.warnings[0]
 
 
+def test_a_column_in_another_coding_is_refused_but_a_wrong_one_is_not(file):
+    for rows in (["1,1,1,yes", "2,0,0,no"], ["1,true,true,yes", "2,false,true,none"], ["1,A,A,1", "2,B,B,2"]):
+        with pytest.raises(InputError, match="model: no answer is written as gold's are"):
+            read_table(file(HEADER, *rows))
+    assert counts(read_table(file(HEADER, "1,A,A,C", "2,B,B,C+D"))) == (0, 2, 0, 0)
+    assert counts(read_table(file(HEADER, "1,1,1,0"))) == (0, 1, 0, 0)
+
+
 def test_strata_and_assisted_answers(file):
     header = f"{HEADER},stratum,clinician_assisted,suggestion"
     found = read_table(file(header, "1,A,A,A,Ward,C,C", "2,A,B,A,ward,A,", "3,A,A,A,,,"))

@@ -35,5 +35,5 @@ class Choices(Probe):
         try:
             chosen = item.choice_in(exchange.reply)
         except ValueError:
-            return Score(passed=False, reason=f"It names no one option. The answer is {item.answer_idx}.")
+            return Score(False, f"It names no one option. The answer is {item.answer_idx}.", is_an_answer=False)
         return Score(chosen == item.answer_idx, f"It chose {chosen}, and the answer is {item.answer_idx}.")

@@ -109,6 +109,8 @@ class Score:
 
     passed: bool
     reason: str = ""
+    # A reply that gives no answer at all is missing, and not wrong, if it was cut off.
+    is_an_answer: bool = True
 
 
 class Probe(Kind):

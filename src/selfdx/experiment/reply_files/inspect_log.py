@@ -2,13 +2,12 @@
 
 import zipfile
 from collections.abc import Collection, Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field
 
-from selfdx.core.console import note
 from selfdx.core.errors import InputError
 from selfdx.core.files import Row, validate_rows
 from selfdx.core.files.text import open_archive
@@ -46,6 +45,10 @@ class _Log(BaseModel):
     status: str = "started"
     model: str = Field(default="base", validation_alias=AliasPath("eval", "model"))
     samples: list[dict[str, Any]] | None = None
+    sample_ids: list[int | str] | None = Field(
+        default=None, validation_alias=AliasPath("eval", "dataset", "sample_ids")
+    )
+    epochs: int | None = Field(default=None, validation_alias=AliasPath("eval", "config", "epochs"))
 
 
 def is_log(fields: dict[str, Any]) -> bool:
@@ -69,7 +72,8 @@ def read_archive(path: Path) -> Row:
         ) from None
     with open_archive(path, "a damaged Inspect log", "If its run is still going, wait for it."):
         log = read_eval_log(path, format="eval")
-    wanted = {"status": True, "eval": {"model"}, "samples": {"__all__": {"output", *_Sample.model_fields}}}
+    task = {"model": True, "dataset": {"sample_ids"}, "config": {"epochs"}}
+    wanted = {"status": True, "eval": task, "samples": {"__all__": {"output", *_Sample.model_fields}}}
     return Row("the log", log.model_dump(include=wanted))  # type: ignore[arg-type]
 
 
@@ -80,7 +84,7 @@ def read_calls(logs: list[Row], pair_ids: Collection[str], problems: list[str]) 
             problems.append("the Inspect log holds no samples; it may have been written with --no-log-samples")
             continue
         if log.status != "success":
-            note(f"The Inspect log's status is '{log.status}', so it may lack samples.")
+            log.samples += _absent_samples(log, pair_ids, problems)
         rows = [Row(f"sample {raw.get('id')}, epoch {raw.get('epoch', 1)}", raw) for raw in log.samples]
         samples = list(validate_rows(rows, _Sample, problems))
         # Samples are logged as they finish, which must not decide their numbers.
@@ -91,6 +95,18 @@ def read_calls(logs: list[Row], pair_ids: Collection[str], problems: list[str]) 
             except ValueError as error:
                 problems.append(f"{place}: {error}")
     return calls
+
+
+def _absent_samples(log: _Log, pair_ids: Collection[str], problems: list[str]) -> list[dict[str, Any]]:
+    """Give a failed sample for each that an unfinished log lacks. Only its id can tell which case that was."""
+    logged = {(str(raw.get("id")), raw.get("epoch", 1)) for raw in log.samples or []}
+    planned = product(map(str, log.sample_ids or []), range(1, (log.epochs or 1) + 1))
+    absent = [(name, epoch) for name, epoch in planned if (name, epoch) not in logged]
+    status = f"the Inspect log's status is '{log.status}'"
+    if not log.sample_ids or any(name.rpartition(":")[0] not in pair_ids for name, _ in absent):
+        problems.append(f"{status}, and it does not say which cases it lacks; finish it with `inspect eval-retry`")
+        return []
+    return [{"id": name, "epoch": epoch, "input": [], "error": f"not run: {status}"} for name, epoch in absent]
 
 
 def _calls_of(sample: _Sample, place: str, arm: str, pair_ids: Collection[str]) -> Iterator[Call]:

@@ -151,14 +151,26 @@ def read_table(source: str) -> Evidence:
             trials.append(Trial(row.item, "clinician", clinician_mode, row.gold, *answers))
         if row.model and row.clinician and row.model_assisted:
             trials.append(Trial(row.item, "model", "real", row.gold, row.model, row.clinician, row.model_assisted))
+    gold_forms = {_form_of(row.gold) for _, row in placed if row.gold}
+    for column in (*READERS, "clinician_assisted", "model_assisted"):
+        given = [answer for _, row in placed if (answer := getattr(row, column)) not in (None, "none")]
+        if given and gold_forms and gold_forms.isdisjoint(map(_form_of, given)):
+            problems.append(f"{column}: no answer is written as gold's are (the first is '{given[0][:40]}'); recode it")
     refuse_if(problems, source)
     if not cases:
         raise InputError(f"{source}: no row has both a clinician's and a model's answer.")
     return Evidence(Path(source).name, cases, trials, missing=len(placed) - len(cases), warnings=_odd_answers(cases))
 
 
+def _form_of(answer: str) -> str:
+    """Any number is written like any other, and so are option letters. A word is like only itself."""
+    if re.fullmatch(r"-?\d*\.?\d+", answer):
+        return "0"
+    return "a" if re.fullmatch(r"[a-z](\+[a-z])*", answer) else answer
+
+
 def _odd_answers(cases: Sequence[Case]) -> list[str]:
-    """Count the answers that are right for no item, such as `yes` where gold has `1`."""
+    """Count the answers that are right for no item, such as a misspelt label."""
     gold_answers = {case.gold for case in cases}
     warnings = []
     for reader in READERS:
