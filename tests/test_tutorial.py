@@ -17,9 +17,12 @@ def test_the_tutorial_runs_to_a_table_and_a_model(cli, tiny_model, tmp_path, mon
     printed = ""
     for language, block in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL.read_text(), re.S):
         if language == "yaml":
-            smaller = block.replace("limit: 24", "limit: 1").replace("steps: 42", "steps: 1, validation_pairs: 1")
+            smaller = block.replace("limit: 24", "limit: 1").replace(
+                "steps: 42", "steps: 30, per_cell: 3, validation_pairs: 1"
+            )
+            # The tiny model learns its four examples by heart, so that it has whole sentences to score.
             smaller = re.sub(r"(?m)^model: .*", f"model: {tiny_model}", smaller)
-            smaller = smaller.replace("max_tokens: 128", "max_tokens: 16").replace("cut_off: 0.5", "cut_off: 1")
+            smaller = smaller.replace("2.0e-3", "1.0e-2").replace("cut_off: 0.5", "cut_off: 1")
             Path("mine.yaml").write_text(smaller + "controls: false\n")
             continue
         for line in block.splitlines():

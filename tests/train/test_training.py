@@ -213,6 +213,14 @@ def test_a_seed_gives_the_same_adapter_alone_as_after_another_seed_and_a_larger_
     assert distance(alone.folder, last.folder) < 1e-5
 
 
+@pytest.mark.parametrize("quantize", ["none", "nf4"])
+def test_a_second_seed_has_the_mixed_precision_of_a_first(config, quantize):
+    changes = ["train.precision=bfloat16", f"train.quantize={quantize}", "train.steps=1"]
+    _, second = train_here(config("train.seeds=[0, 1]", *changes))
+    (alone,) = train_here(config(*changes, out="alone"), seed=1)
+    assert distance(alone.folder, second.folder) < 1e-5
+
+
 def test_a_launch_that_cannot_fit_stops_before_any_download_and_names_quick(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("selfdx.core.models.machine.host_memory", lambda: 2**34)

@@ -49,8 +49,10 @@ def monitored(trainer: Trainer, training: Training, tracker: Tracker) -> Iterato
         if run and artifact:
             run.log_artifact(str(training.folder), name=artifact, type="model")
 
-    # Mixed precision has wrapped the model's forward pass, and would wrap it again for the next seed.
-    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+    # Mixed precision has wrapped the model's forward pass. accelerate wraps it again for the next seed, unless it has
+    # marked the model as prepared, and then this wrapper must stay.
+    if not getattr(trainer.model, "_is_accelerate_prepared", False):
+        trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
     # The optimiser's state and the hooks of DDP must be gone before the next trainer makes its own.
     trainer.accelerator.free_memory()
     vars(trainer).clear()
