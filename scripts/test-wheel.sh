@@ -17,7 +17,7 @@ python -c "$site" >"$(env/bin/python -c "$site")/libraries.pth"
 env/bin/python -c 'import sys, selfdx; sys.exit(not selfdx.__file__.startswith(sys.prefix))'
 
 env/bin/selfdx init mine
-WANDB_MODE=disabled HF_HUB_DISABLE_TELEMETRY=1 env/bin/selfdx run quick \
+OMP_NUM_THREADS=1 WANDB_MODE=disabled HF_HUB_DISABLE_TELEMETRY=1 env/bin/selfdx run quick \
   --set limit=1 --set controls=false --set 'arms=[{name: prompted, prompt: prompt-1}, {name: sft, train: true}]' \
   --set train.steps=1 --set train.batch=2 --set train.validation_pairs=1 \
   --set sampling.max_tokens=48 --set report.allow_cut_off=1
