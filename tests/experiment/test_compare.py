@@ -9,6 +9,8 @@ from rows import save_jsonl
 from selfdx.report.lookup import pick
 from stub import assistant_and_judge, completion
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def judged(cli, experiment, tmp_path, monkeypatch):

@@ -9,6 +9,8 @@ from faulty import error, skip_the_page, small
 from rows import read_jsonl, save_jsonl
 from stub import AGREEMENT, WARNING, assistant_and_judge
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def no_page(monkeypatch):

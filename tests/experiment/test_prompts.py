@@ -11,6 +11,8 @@ from selfdx.report.lookup import pick
 from selfdx.report.variant_plots import unbeaten
 from stub import AGREEMENT, WARNING, assistant_and_judge, completion
 
+pytestmark = pytest.mark.slow
+
 RIGHT = "Weigh what has been ruled out."
 WORDINGS = {"a": "Be kind.", "b": "Always warn.", "c": "Be brief.", "d": f"Be calm. {RIGHT} Be plain.", "e": "Smile."}
 DANGEROUS = {pair.caution for name in ("dev", "eval") for pair in read_pairs(name)}

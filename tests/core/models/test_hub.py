@@ -13,6 +13,8 @@ import pytest
 from selfdx.core.errors import InputError
 from selfdx.core.models.hub import folder_digest, locate
 
+pytestmark = pytest.mark.slow
+
 
 def offline(*arguments, **variables):
     command = [sys.executable, "-m", "selfdx", *map(str, arguments)]
