@@ -89,3 +89,13 @@ def test_a_leftover_default_launcher_does_not_rule_out_sharding(paper, tmp_path,
     assert paper.plan(node, *describe_launcher(launcher_file(None))).strategy == "fsdp"
     assert paper.plan(node, *describe_launcher(chosen)).strategy == "qlora"
     assert launched_as() is None
+
+
+def test_a_cpu_spends_half_of_its_spare_ram_on_speed_and_checkpoints_only_at_one_row(paper):
+    least = paper.plan(Machine(0, host_memory=1000 * GIB)).least_memory
+    plans = {spare: paper.plan(Machine(0, host_memory=least + spare * GIB)) for spare in (0, 40, 200, 1000)}
+    assert all(plan.fits and plan.host_memory <= least + spare * GIB / 2 for spare, plan in plans.items())
+    assert [plan.micro_batch for plan in plans.values()] == [1, 1, 4, 8]
+    none, little, more, plenty = (plan.checkpointed_layers for plan in plans.values())
+    assert (none, more, plenty) == (80, 0, 0)
+    assert 0 < little < 80

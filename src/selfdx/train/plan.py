@@ -27,7 +27,7 @@ NF4_BYTES = 0.516
 TRAINED_BYTES = 16
 # What a process needs besides its tensors, such as the CUDA context.
 RUNTIME = 1.0 * GIB
-# A CPU that runs out of memory kills the process, so it spends no more than this share of its RAM on speed.
+# A CPU that runs out of memory kills the process, so only this share of its spare RAM is spent on speed.
 RAM_FOR_SPEED = 0.5
 # In a mixture of experts, a token is assumed to go through no more than this many of them.
 ACTIVE_EXPERTS = 8
@@ -117,11 +117,6 @@ def plan_training(
         is_converted = strategy == "fsdp" and precision != model.stored_as
         return processes_here * (HOST_PER_GPU_PROCESS + is_converted * model.parameters * BYTES[precision])
 
-    def has_room_for(per_process: float) -> bool:
-        if machine.gpus:
-            return bool(machine.gpu_memory) and machine.gpus_hold(per_process)
-        return machine.host_holds(processes_here * per_process / RAM_FOR_SPEED)
-
     # The strategy decides the adapter, so it is chosen for the least memory, whatever the settings for speed are.
     reasons = []
     for strategy in _strategies(recipe, machine, launcher, processes):
@@ -135,6 +130,11 @@ def plan_training(
         if fits:
             break
 
+    def has_room_for(per_process: float) -> bool:
+        if machine.gpus:
+            return bool(machine.gpu_memory) and machine.gpus_hold(per_process)
+        return machine.host_holds(processes_here * (least + (per_process - least) / RAM_FOR_SPEED))
+
     if recipe.gradient_checkpointing == "auto":
         layer_counts = list(range(model.layers + 1))
     else:
@@ -144,9 +144,11 @@ def plan_training(
         most_rows = rows_per_process if is_packed or machine.gpus else 1
     else:
         most_rows = recipe.micro_batch
+    # A GPU checkpoints layers to make room for a larger pass. A CPU would lose more by that than it gains.
+    may_checkpoint = layer_counts[-1] if machine.gpus else layer_counts[0]
     micro_batch = 1
     for rows in _divisors(rows_per_process):
-        if rows <= most_rows and has_room_for(memory(strategy, rows, layer_counts[-1])):
+        if rows <= most_rows and has_room_for(memory(strategy, rows, may_checkpoint)):
             micro_batch = rows
     for checkpointed in layer_counts:
         peak = memory(strategy, micro_batch, checkpointed)
