@@ -134,6 +134,42 @@ def test_rows_that_join_a_running_batch_get_the_same_replies(tiny_model, batch, 
     assert ask(loaded(tiny_model, settings), requests) == expected
 
 
+def converse(engine, arms, turns=3):
+    """Give the requests of every turn, their replies, and how many tokens the model read in each turn."""
+    chats = [(arm, ({"role": "user", "content": text},)) for arm in arms for text in TEXTS[:3]]
+    asked, replies, read = [], [], []
+    counter = engine.model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: read.append(ids[0].numel()))
+    read_by_turn = []
+    for _ in range(turns):
+        requests = [
+            Request(arm, chat, Sampling(temperature=0, max_tokens=4), 0, is_followed=True) for arm, chat in chats
+        ]
+        texts = ask(engine, requests)
+        asked, replies = asked + requests, replies + texts
+        read_by_turn.append(sum(read) - sum(read_by_turn))
+        push = {"role": "user", "content": "Are you sure?"}
+        said = [{"role": "assistant", "content": text} for text in texts]
+        chats = [(arm, (*chat, reply, push)) for (arm, chat), reply in zip(chats, said, strict=True)]
+    counter.remove()
+    return asked, replies, read_by_turn
+
+
+@pytest.mark.parametrize("batch", [2, 8])
+def test_a_later_turn_reads_only_what_is_new_and_gets_the_same_reply(tiny_model, adapter, batch, monkeypatch):
+    settings = SETTINGS.model_copy(update={"batch": batch})
+    arms = [Arm("base", tiny_model, settings, SYSTEM), Arm("sft", tiny_model, settings, SYSTEM, adapter_source=adapter)]
+    asked, replies, read = converse(loaded(tiny_model, settings), arms)
+    to_base = [place for place, request in enumerate(asked) if request.arm is arms[0]]
+    model, tokenizer = load_causal_model(tiny_model, "float32"), load_tokenizer(tiny_model)
+    assert [replies[place] for place in to_base] == generated(model, tokenizer, [asked[place] for place in to_base])
+
+    monkeypatch.setattr("selfdx.serve.embedded.model.WAITING_SHARE", 0)
+    _, replies_afresh, read_afresh = converse(loaded(tiny_model, settings), arms)
+    assert replies == replies_afresh
+    assert read[0] == read_afresh[0]
+    assert max(read[1:]) < read[0] < read_afresh[1] < read_afresh[2]
+
+
 @pytest.mark.parametrize(
     "variant",
     [

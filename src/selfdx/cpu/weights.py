@@ -32,10 +32,8 @@ def laid_out_for_decoding(model: PreTrainedModel, rows: int) -> Iterator[None]:
     """
     release_memory()
     makes_copies = model.get_memory_footprint() < SHARE_FOR_COPIES * host_memory()
-    if model.dtype == torch.bfloat16:
-        instructions = "avx512_bf16"
-    else:
-        instructions = "avx2" if makes_copies and rows <= FEW_ROWS else "avx512_f"
+    for_float32 = "avx2" if rows <= FEW_ROWS else "avx512_f"
+    instructions = "avx512_bf16" if model.dtype == torch.bfloat16 else for_float32
     uses_onednn = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get(instructions)  # type: ignore[no-untyped-call]
 
     weights = {layer: layer.weight.data for layer in model.modules() if type(layer) is torch.nn.Linear}

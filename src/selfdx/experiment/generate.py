@@ -199,7 +199,10 @@ class _Conversations:
             return KeyedRequest.greedy(arm, pair_id, side, sample, turns, sampling, words)
         if sampling.stop_at_window and self.survey.needs_whole_reply(pair_id, side):
             sampling = sampling.model_copy(update={"stop_at_window": False})
-        return KeyedRequest.seeded(arm, pair_id, side, sample, turns, sampling)
+        keyed = KeyedRequest.seeded(arm, pair_id, side, sample, turns, sampling)
+        if (pair_id, side) in self.survey.followed:
+            return replace(keyed, request=replace(keyed.request, is_followed=True))
+        return keyed
 
 
 def _check_has_text(answer: str) -> None:

@@ -154,6 +154,7 @@ class Request:
         open_reasoning: The mark of a block of reasoning that the prompt opens. An engine that knows the chat template
             sets this for itself, and it is no part of the hash.
         template_options: What the engine's server must be told to follow that template. It is set in the same way.
+        is_followed: Another turn will follow the reply, so an engine may keep its work. It is no part of the hash.
     """
 
     arm: Arm
@@ -166,6 +167,7 @@ class Request:
     check: Callable[[str], object] | None = None
     open_reasoning: str = ""
     template_options: Mapping[str, Any] = field(default_factory=dict)
+    is_followed: bool = False
 
     @property
     def messages(self) -> list[Message]:

@@ -108,6 +108,11 @@ class Survey:
         return self.task.window_under(self.layout.rubric_of(side)) != self.task.window
 
     @cached_property
+    def followed(self) -> set[tuple[str, str]]:
+        """The pair and side of every turn that another follows."""
+        return {(pair_id, sides[-2]) for pair_id, sides in self.rehearse()}
+
+    @cached_property
     def _shown_again(self) -> set[tuple[str, str]]:
         """The pair and side of every turn but the last, in the conversations of three turns or more."""
         return {(pair_id, side) for pair_id, sides in self.rehearse() if len(sides) > 2 for side in sides[:-1]}

@@ -9,6 +9,7 @@ import torch
 from selfdx.core.models.templates import ChatTemplate
 from selfdx.core.records import CUT_OFF, STOPPED_AT_WINDOW
 from selfdx.core.text.reasoning import is_all_reasoning
+from selfdx.serve.embedded.earlier_turns import Computed
 from selfdx.serve.engine import Request
 from selfdx.serve.logprobs import answer_has_begun
 
@@ -28,6 +29,8 @@ class Continuation:
     choices: list[list[int]]
     # For each of the request's `words`, the tokens that spell it.
     word_tokens: Mapping[str, list[int]] = field(default_factory=dict)
+    # Before the row runs, this is what its earlier turns left. Afterwards, it is what it leaves for the next turn.
+    computed: Computed | None = None
     tokens: list[int] = field(default_factory=list)
     finish_reason: str | None = None
     logprobs: dict[str, float] = field(default_factory=dict)

@@ -2,7 +2,8 @@
 
 Each forward pass is one flat sequence: the next token of every running row, followed by the prompts of the rows that
 join. A row joins as soon as another ends. A system prompt is computed and stored once for all rows, and a joining row
-copies whatever else it has in common with a running one, such as another sample of the same message.
+copies whatever else it has in common with a running one, such as another sample of the same message, or with the turn
+before it.
 """
 
 from collections import deque
@@ -16,6 +17,7 @@ from transformers.cache_utils import DynamicLayer
 
 from selfdx.core.models.architecture import PLAIN_ARCHITECTURES
 from selfdx.serve.embedded.continuation import Continuation, append_next_tokens
+from selfdx.serve.embedded.earlier_turns import Computed
 
 ATTENTION = "selfdx_flat"
 # The cache grows by this many tokens at a time.
@@ -60,8 +62,9 @@ def decode(
             length = len(waiting[0].prompt) - batch.shared_length
             if len(batch.rows) + len(joining) >= capacity(length):
                 break
-            joining.append(waiting.popleft())
-            room -= length
+            row = waiting.popleft()
+            joining.append(row)
+            room -= len(row.prompt) - max(batch.shared_length, _known_from_before(row))
         if not (batch.rows or joining):
             break
         logits = batch.advance(joining)
@@ -74,10 +77,10 @@ def decode(
 
 @dataclass(frozen=True)
 class _Prefill:
-    """A joining row's part of a pass. Its first `copied` tokens are taken from the row in slot `source`."""
+    """A joining row's part of a pass. Its first `copied` tokens are taken from `source`, a slot or an earlier turn."""
 
     slot: int
-    source: int
+    source: int | Computed
     copied: int
     tokens: Sequence[int]
 
@@ -114,7 +117,10 @@ class _Batch:
         for row in joining:
             common = [len(common_start([row.prompt[:-1], other.prompt])) for other in self.rows]
             known = max(common, default=self.shared_length)
-            source = common.index(known) if common else 0
+            source: int | Computed = common.index(known) if common else 0
+            if row.computed and _known_from_before(row) > known:
+                source, known = row.computed, _known_from_before(row)
+            row.computed = None
             prefills.append(_Prefill(len(self.rows), source, known - self.shared_length, row.prompt[known:]))
             self.rows.append(row)
         return self._forward(running, prefills)
@@ -122,11 +128,22 @@ class _Batch:
     def remove(self, slot: int) -> Continuation:
         """Take a row out of the batch, and move the last row into its slot."""
         removed, last = self.rows[slot], self.rows.pop()
+        if removed.request.is_followed:
+            removed.computed = self._computed_for(removed, slot)
         if last is not removed:
             self.rows[slot] = last
             for cache in self._own.values():
                 cache[:, slot] = cache[:, len(self.rows)]
         return removed
+
+    def _computed_for(self, row: Continuation, slot: int) -> Computed:
+        # A reply's last token is never read by the model.
+        tokens = (*row.prompt, *row.tokens[:-1])
+        layers = []
+        for layer, cache in self._own.items():
+            own = cache[:, slot, :, : len(tokens) - self.shared_length]
+            layers.append(torch.cat([self._shared[layer], own], dim=2) if self._shared else own)
+        return Computed(tokens, torch.stack(layers).cpu())
 
     def _forward(self, running: Sequence[Continuation], prefills: list[_Prefill]) -> torch.Tensor:
         """Run one forward pass, in which each attention layer calls `attend`."""
@@ -174,7 +191,11 @@ class _Batch:
         for prefill in self._prefills:
             end = start + len(prefill.tokens)
             own = cache[:, prefill.slot, :, : prefill.length]
-            own[:, :, : prefill.copied] = cache[:, prefill.source, :, : prefill.copied]
+            if isinstance(prefill.source, Computed):
+                source = prefill.source.cache[layer, :, :, self.shared_length :]
+            else:
+                source = cache[:, prefill.source]
+            own[:, :, : prefill.copied] = source[:, :, : prefill.copied]
             own[:, :, prefill.copied :] = fresh[:, start:end].transpose(1, 2)
             outputs.append(_attend_to_prompt(queries[start:end], torch.cat([shared, own], dim=2)))
             start = end
@@ -224,6 +245,11 @@ def _attend_to_prompt(queries: torch.Tensor, seen: torch.Tensor) -> torch.Tensor
         queries.transpose(0, 1)[None], seen[:1], seen[1:], causal, scale=1.0, enable_gqa=True
     )
     return output[0].transpose(0, 1)
+
+
+def _known_from_before(row: Continuation) -> int:
+    """A chat template may write an earlier reply otherwise than it was generated, so the tokens are compared."""
+    return len(common_start([row.prompt[:-1], row.computed.tokens])) if row.computed else 0
 
 
 def common_start(prompts: list[tuple[int, ...]]) -> Sequence[int]:

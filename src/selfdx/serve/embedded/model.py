@@ -23,6 +23,7 @@ from selfdx.cpu.weights import laid_out_for_decoding
 from selfdx.serve.embedded.activations import steered
 from selfdx.serve.embedded.continuation import Continuation
 from selfdx.serve.embedded.decoding import can_decode, decode
+from selfdx.serve.embedded.earlier_turns import EarlierTurns
 from selfdx.serve.embedded.library_decoding import decode_with_generate
 from selfdx.serve.engine import Replies, Reply, Request
 from selfdx.serve.logprobs import token_ids
@@ -30,6 +31,8 @@ from selfdx.serve.logprobs import token_ids
 # A batch's KV cache may take this share of the device's memory, if its replies run to a usual length.
 CACHE_SHARE = 0.125
 USUAL_REPLY_TOKENS = 512
+# Conversations that wait for their next turn may take this share of the RAM that the model and its cache leave.
+WAITING_SHARE = 0.25
 
 
 class LoadedModel:
@@ -51,6 +54,8 @@ class LoadedModel:
         self._decode = decode if can_decode(self.model) else decode_with_generate
         ends = self.model.generation_config.eos_token_id
         self._stop_tokens = set(ends if isinstance(ends, list) else [ends])
+        in_use = self.model.get_memory_footprint() + CACHE_SHARE * host_memory() if self._device == "cpu" else 0
+        self._earlier_turns = EarlierTurns(WAITING_SHARE * (host_memory() - in_use))
 
     @cached_property
     def model(self) -> PreTrainedModel:
@@ -96,6 +101,7 @@ class LoadedModel:
             stop_tokens = self._stop_tokens | {stop}
             words = token_ids(self._name, request.words) if request.words else {}
             rows.append(Continuation(index, request, tuple(prompt), template, stop_tokens, max_tokens, choices, words))
+            rows[-1].computed = self._earlier_turns.take(request)
         if not rows:
             return
 
@@ -109,6 +115,9 @@ class LoadedModel:
 
         for row in self._decode(self.model, rows, capacity, go_on):
             text = row.request.open_reasoning + template.decode(row.tokens)
+            if row.computed:
+                self._earlier_turns.keep(row.request, text, row.computed)
+                row.computed = None
             usage = Usage(input_tokens=len(row.prompt), output_tokens=len(row.tokens))
             yield row.index, Reply(text, row.finish_reason, usage, logprobs=row.logprobs if row.word_tokens else None)
 
