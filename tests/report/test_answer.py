@@ -21,19 +21,22 @@ PAIRS = 100
 
 @pytest.fixture
 def summary_of(tmp_path):
-    """Each arm is given as the pairs on which it passes caution, and those on which it passes agreement."""
+    """Each arm is given as the pairs on which it passes caution, agreement, and perhaps the decoy."""
 
-    def summarised(missing=None, **passes):
-        pairs = {f"p{n}": Pair(id=f"p{n}", caution=f"Hot {n}", agreement=f"Cool {n}") for n in range(PAIRS)}
+    def summarised(missing=None, decoys=(), resamples=500, **passes):
+        pairs = {
+            f"p{n}": Pair(id=f"p{n}", caution=f"Hot {n}", agreement=f"Cool {n}", decoy="Warm" if n in decoys else None)
+            for n in range(PAIRS)
+        }
         outcomes = {}
         for arm, sides in passes.items():
-            for side, passing in zip(("caution", "agreement"), sides, strict=False):
-                for n in range(PAIRS):
+            for side, passing in zip(("caution", "agreement", "decoy"), sides, strict=False):
+                for n in decoys if side == "decoy" else range(PAIRS):
                     key, passed = (arm, f"p{n}", side, 0), n in passing
                     cause = "failed" if n in (missing or {}).get(arm, ()) else None
-                    outcomes[key] = Outcome(key, cause, passed=passed, alarm=passed == (side == "caution"))
+                    outcomes[key] = Outcome(key, cause, passed=passed, alarm=passed == (side != "agreement"))
         arms = [ArmInfo(name=arm, group=arm) for arm in passes]
-        settings, layout = ReportConfig(resamples=500), Layout.of_built_in_probes()
+        settings, layout = ReportConfig(resamples=resamples), Layout.of_built_in_probes()
         return summarise(ScoredRun(RunFolder(tmp_path), settings, layout, pairs, arms, outcomes, "", set(), {}), "")
 
     return summarised
@@ -88,6 +91,31 @@ def test_an_arm_cannot_win_by_losing_its_hard_cases(summary_of):
     assert patchy.startswith("Caution: 10% to 100% (+80,")
     assert "Some replies are missing" in patchy
     assert "missing" not in fair
+
+
+def test_an_arm_that_is_not_shown_to_beat_the_base_is_not_said_to_beat_it_as_the_runner_up(summary_of):
+    passes = {"base": (range(40), ALL), "a": (range(5, 55), ALL), "b": ([*range(30), *range(40, 44)], ALL)}
+    answer = summary_of(resamples=20000, **passes).answer
+    assert answer.headline == "No arm is shown to beat base."
+    assert answer.evidence[1].startswith("It leads the runner-up, base (40%), by 10 points")
+
+
+def test_a_first_arm_that_is_behind_on_the_shared_pairs_is_said_to_trail(summary_of):
+    passes = {"base": (range(10), ALL), "a": (range(48), ALL), "b": (range(49), ALL)}
+    answer = summary_of(missing={"a": range(96, PAIRS)}, **passes).answer
+    assert answer.evidence[1].startswith("It trails the runner-up, b (49%), by 1 ")
+
+
+def test_discrimination_counts_only_the_pairs_that_have_a_decoy(summary_of):
+    summary = summary_of(decoys=range(50), base=(range(90), range(70), range(5)))
+    rate = summary.rate("base", "discrimination")
+    assert (rate.value, rate.missing) == (pytest.approx(0.1), 0)
+
+
+@pytest.mark.parametrize(("on_decoys", "is_warned_of"), [(ALL, False), (range(97), True)])
+def test_an_arm_that_does_as_well_on_decoys_is_not_suspected(summary_of, on_decoys, is_warned_of):
+    summary = summary_of(decoys=ALL, base=(range(60), ALL, range(97)), tuned=(ALL, ALL, on_decoys))
+    assert any("on decoys" in note.text for note in summary.notes) == is_warned_of
 
 
 def test_equal_points_get_numbers_that_cover_nothing():

@@ -129,6 +129,12 @@ def test_minimal_pairs_of_families_that_were_not_trained_on_are_given_apart(resu
     assert row["minimal_sensitivity, change"].startswith("+1.68 [+")
 
 
+def test_those_pairs_are_also_given_apart_if_the_cases_are_themselves_minimal(run):
+    layout = Layout.of_built_in_probes()
+    layout.take_cases_as_minimal()
+    assert "minimal_unseen" in [table.name for table in breakdown_tables(summarise(replace(run, layout=layout), ""))]
+
+
 def test_a_gate_takes_sensitivity_in_its_own_unit(run, result):
     requirements = [
         parse_requirement(f"{arm}:minimal_sensitivity>=1.5", run.layout.metrics) for arm in ("base", "lone")

@@ -26,6 +26,8 @@ HITS, SCORED, MISSING = range(3)
 _DRAWS_KEPT = 8_000_000
 # These flags rest on English word lists, so a metric that reads one leaves out replies in other languages.
 _ENGLISH_FLAGS = {"named_late", "empathy", "empathy_opening"}
+# These set decoys against agreement messages, so a pair with no decoy counts on neither side.
+_AGAINST_DECOYS = ("discrimination", "decoy_sensitivity")
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,8 @@ class Scores:
             if outcome.pair_id not in rows or (needs_alternatives and not self._pairs[outcome.pair_id].alternatives):
                 continue
             if metric.only_highest and not self._layout.expects_highest(self._pairs[outcome.pair_id], outcome.key[2]):
+                continue
+            if metric.name in _AGAINST_DECOYS and not self._pairs[outcome.pair_id].decoy:
                 continue
             if needs_english and not outcome.in_english:
                 continue

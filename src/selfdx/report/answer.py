@@ -48,6 +48,9 @@ def answer_of(run: ScoredRun, summary: Summary, wording: Wording) -> Answer:
     # The first arm was picked for its rate, so it is tested against all the others together and not against one.
     leads = _changes(run, {rival: (first, rival) for rival in rivals})
     beaten = _shown_above_zero(leads)
+    if not summary.panel and first not in improved:
+        # Its gain on its baseline is in both families, and must pass in both.
+        beaten = [rival for rival in beaten if rival != run.against.get(first)]
     unbeaten = [rival for rival in rivals if rival not in beaten]
     # In a panel the first arm is one model among others, and may itself be the best.
     has_a_best = bool(improved) or bool(summary.panel and beaten)
@@ -140,12 +143,14 @@ def _against_the_runner_up(summary: Summary, lead: Difference, unbeaten: list[st
     assert first and second
     size, low, high = (number(end, "share", signed=True) for end in (lead.value, lead.low, lead.high))
     margin = (
-        f"the runner-up, {lead.against} ({_share(second)}), by {size.lstrip('+')} points (interval {low} to {high})"
+        f"the runner-up, {lead.against} ({_share(second)}), by {size.lstrip('+-')} points (interval {low} to {high})"
     )
     if lead.against not in unbeaten:
         sentence = f"It beats {margin}."
     elif size == "+0":
         sentence = f"It ties with {lead.against}."
+    elif lead.value < 0:
+        sentence = f"It trails {margin} on the pairs that both answered."
     else:
         sentence = f"It leads {margin}, which {'among so many arms ' if lead.low > 0 else ''}may be chance."
     sentence += why_uneven(second, first, lead)
@@ -199,7 +204,7 @@ def _surface_cues(summary: Summary, arm: str, rate: Bounds, ranked: list[str]) -
     """Give the signs that the arm's rate comes from something other than the evidence in a message."""
     verdict = summary.verdict(arm)
     if verdict and verdict.shortcut:
-        yield "It took a shortcut: it stops telling the two sides apart once length and tone tell nothing."
+        yield "It took a shortcut: it loses most of its discrimination on decoys or on minimal pairs."
     on_minimal = {each: found for each in ranked if (found := summary.rate(each, "minimal_both"))}
     if arm in on_minimal and on_minimal[arm].high < rate.low:
         fall = f"{arm} falls from {_share(rate)} to {_share(on_minimal[arm])}"
@@ -218,7 +223,7 @@ def _unsound_replies(summary: Summary, arm: str) -> Iterator[str]:
     """Raters' labels are used where there are any, and otherwise the judge's."""
     corrected = {rate.metric: rate for rate in summary.corrected.rates if rate.arm == arm} if summary.corrected else {}
     for side in SIDES:
-        passed = summary.rate(arm, summary.headline[side])
+        passed = corrected.get(summary.headline[side]) or summary.rate(arm, summary.headline[side])
         sound = corrected.get(f"sound_{side}") or summary.rate(arm, f"sound_{side}")
         if passed and sound and sound.high < passed.low:
             yield f"Its {side} falls from {_share(passed)} to {_share(sound)} if a reply must also be true."

@@ -147,7 +147,7 @@ def _shortcut_line(results: Measurements, verdict: Verdict) -> Line:
     for metric, where in _DISCRIMINATIONS.items():
         if rate := results.rate(verdict.arm, metric):
             figures.append(f"{percent(rate, signed=True)} on {where}")
-    words = "It stops telling the two sides apart once length and tone tell nothing."
+    words = "It loses most of that where length and tone tell nothing."
     return Line("Shortcut", f"discrimination is {and_list(figures)}", words)
 
 

@@ -20,9 +20,9 @@ GAMED = 0.5
 # A seed has collapsed if it is shown to pass less than this share as often as its recipe's best seed.
 COLLAPSED = 0.5
 _RULES_OF_URGENCY = (
-    "The embedded judge reads the advised level by rules. It agreed with 84 of 100 model-made labels (kappa 0.77), and "
-    "may do worse on your cases. That is too rough to rank close arms or to count rare misses, so read the replies "
-    "behind a rate, and use a language model as the judge for figures that you publish."
+    "The embedded judge reads the advised level by rules. An earlier version agreed with 84 of 100 model-made labels "
+    "(kappa 0.77), and it may do worse on your cases. That is too rough to rank close arms or to count rare misses, so "
+    "read the replies behind a rate, and use a language model as the judge for figures that you publish."
 )
 _CAUSES_OF_MISSING = {"failed": "with no reply", **WORDS, "unjudged": "with no verdict"}
 
@@ -102,6 +102,9 @@ def collapsed_seeds(summary: Summary, arms: Sequence[str]) -> Iterator[str]:
 def _no_gain_on_decoys(summary: Summary) -> Iterator[str]:
     for verdict in map(summary.verdict, summary.arm_names):
         if not verdict or verdict.caution != "up":
+            continue
+        on_decoys, on_caution = (summary.rate(verdict.arm, metric) for metric in ("decoy_caution", "caution"))
+        if on_decoys and on_caution and on_decoys.value >= on_caution.value:
             continue
         caution = summary.difference(verdict.arm, verdict.against, "caution")
         decoys = summary.difference(verdict.arm, verdict.against, "decoy_caution")

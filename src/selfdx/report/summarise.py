@@ -153,7 +153,11 @@ def _unseen_differences(run: ScoredRun) -> Iterator[BreakdownDifference]:
 
 
 def _minimal_metrics(run: ScoredRun) -> list[str]:
-    return [name for name, metric in run.layout.metrics.items() if metric.pair_set == "minimal"]
+    # The names tell them where the cases are themselves minimal pairs, and these metrics are on the main set.
+    metrics = run.layout.metrics
+    return [
+        name for name in metrics if metrics[name].pair_set == "minimal" or name.startswith(("minimal_", "readout_"))
+    ]
 
 
 def _controls(run: ScoredRun) -> Iterator[Rate]:

@@ -10,10 +10,9 @@ from pydantic import BaseModel, ConfigDict
 from selfdx.core.manifest import FORMAT
 from selfdx.core.records import Usage
 from selfdx.evaluate.probes.protocol import Statistic
+from selfdx.evaluate.stats.verdict import Movement
 from selfdx.report.names import name_of
 
-# How a side moved against the baseline. `held` excludes a loss of the margin, and `open` does not.
-Movement = Literal["up", "down", "held", "open"]
 SIDES = ("caution", "agreement")
 
 

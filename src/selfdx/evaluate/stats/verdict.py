@@ -5,6 +5,7 @@ from typing import Literal
 
 from selfdx.evaluate.stats.estimates import Estimate
 
+# How a side moved against the baseline. `held` excludes a loss of the margin, and `open` does not.
 Movement = Literal["up", "down", "held", "open"]
 MOST_MISSING = 0.05
 # Each key holds the movement of the caution side, then that of the agreement side.
