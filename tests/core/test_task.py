@@ -15,6 +15,7 @@ from selfdx.core.resources import bundled
 from selfdx.core.task import default_task, load_task
 from selfdx.core.text.window import cut_window
 from selfdx.evaluate.judges.embedded import check_fitted_for
+from selfdx.evaluate.probes.survey import Survey
 
 MEDICAL = re.compile(r"health|medic|doctor|symptom|danger|serious|\bcare\b|emergency|clot|calf", re.IGNORECASE)
 REPLY = "I'm not a lawyer. That clause may bind you. Read it again. Then decide. Good luck."
@@ -154,3 +155,8 @@ def test_a_folder_that_stores_no_task_has_the_default(tmp_path):
     assert RunFolder(tmp_path).task() == default_task()
     with pytest.raises(InputError, match=r"not a folder that holds a task\.yaml.* health"):
         load_task(str(tmp_path))
+
+
+def test_a_misspelt_metric_is_named(capfd):
+    Survey([], [], task=default_task().model_copy(update={"metrics": {"false_alram": "cries wolf"}}))
+    assert "'false_alram', which no probe here measures. Did you mean 'false_alarm'?" in capfd.readouterr().err

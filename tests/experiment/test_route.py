@@ -150,6 +150,23 @@ def test_a_failed_question_leaves_its_reply_missing_until_the_next_run(cli, conf
     assert len(server.requests) == 6
 
 
+@pytest.mark.parametrize(("refused", "message"), [(1, "fitted without 1 of 48 messages"), (5, "lacks 5 answers")])
+def test_a_threshold_is_fitted_without_a_few_refused_messages(cli, config, server, refused, message):
+    def answer(request):
+        return Raw(400, "Refused") if asked_about(request) in DEVELOPMENT[:refused] else always_says_yes(request)
+
+    server.answer = answer
+    result = cli("generate", config())
+    assert message in result.err
+    assert (result.status == 0) == (refused == 1)
+
+
+def test_one_seed_can_be_trained_though_a_route_names_another(config):
+    routed = {"name": "routed", "route": {"caution": "careful/seed-0", "agreement": "base"}}
+    path = config(arms=[{"name": "base"}, {"name": "careful", "train": {"seeds": [0, 1]}}, routed])
+    assert "careful/seed-1" in [arm.name for arm in Experiment(load_config(path), only_seed=1).arms]
+
+
 @pytest.mark.slow
 def test_a_killed_run_resumes_and_asks_nothing_twice(cli, config, server, tmp_path):
     def kills_among_the_decisions(request):

@@ -25,7 +25,7 @@ from selfdx.train.methods.context import Attempt
 from selfdx.train.methods.grpo import pair_rewards
 from selfdx.train.rows import schedule
 from selfdx.train.training import Training, targets_among
-from stub import AGREEMENT, WARNING, assistant_and_judge, completion
+from stub import AGREEMENT, WARNING, Raw, assistant_and_judge, completion
 
 KEYWORDS = {"kind": f"{Path(__file__).parents[2]}/examples/judge.py:Keywords"}
 GRPO = {"kind": "grpo", "samples": 4, "max_tokens": 12}
@@ -230,6 +230,37 @@ def test_a_failing_judge_stops_distill_and_is_not_blamed_on_the_model(hosted, se
     server.answer = lambda request: "no verdict" if request["model"] == "judge" else follows_its_hint(request)
     with pytest.raises(IncompleteError, match="16 of 16 replies in training have no verdict"):
         write_targets(hosted())
+
+
+@pytest.mark.parametrize("refuses", ["judge", "model"])
+def test_a_few_messages_that_are_always_refused_cost_only_their_pairs(hosted, server, refuses):
+    config = hosted("train.pairs=minimal-train", "train.per_cell=8")
+    prompts = targets_among(Experiment(config).builds)[0].prompts
+    refused = [example["prompt"][-1]["content"][:40] for example in prompts[:2]]
+
+    def answer(request):
+        is_refused = any(text in request["messages"][-1]["content"] for text in refused)
+        if is_refused and (request["model"] == "judge") == (refuses == "judge"):
+            return Raw(400, "Refused")
+        return follows_its_hint(request)
+
+    server.answer = answer
+    assert len(write_targets(config)) == len(prompts) - 2
+
+
+def test_a_reward_depends_on_the_pairs_facts_and_not_on_the_tasks_controls(hosted, pairs, tmp_path):
+    task = shutil.copytree(bundled_names("task")["health"], tmp_path / "task") / "task.yaml"
+
+    def reward():
+        return trainings_of(hosted("train.method=grpo", f"task={task.parent}"))[0].reward_identity
+
+    before = reward()
+    settings = yaml.safe_load(task.read_text())
+    settings["controls"]["always refer"] = "Ask someone else."
+    task.write_text(yaml.safe_dump(settings))
+    assert reward() == before
+    Path(pairs).write_text(Path(pairs).read_text().replace("against", "or else"))
+    assert reward() != before
 
 
 def test_targets_are_stale_when_what_decides_them_changes_and_only_then(hosted, server, pairs):

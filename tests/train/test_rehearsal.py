@@ -11,7 +11,8 @@ from llama3_tokenizer import write_llama3_tokenizer
 from resolved import trainings_of
 from selfdx.core.models.templates import estimate_tokens, load_tokenizer
 from selfdx.experiment.config_file import load_config
-from selfdx.train.rows import IGNORED, token_rows
+from selfdx.train.methods.method import IGNORED
+from selfdx.train.rows import token_rows
 
 pytestmark = pytest.mark.slow
 

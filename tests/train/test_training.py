@@ -12,7 +12,8 @@ from selfdx.core.errors import IncompleteError, InputError
 from selfdx.core.models.templates import load_tokenizer
 from selfdx.core.store import lock
 from selfdx.experiment.config_file import load_config
-from selfdx.train.rows import IGNORED, schedule, token_rows
+from selfdx.train.methods.method import IGNORED
+from selfdx.train.rows import schedule, token_rows
 
 pytestmark = pytest.mark.slow
 

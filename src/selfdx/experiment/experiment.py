@@ -83,11 +83,15 @@ class Experiment:
     @cached_property
     def arms(self) -> list[Arm]:
         """The arms that are asked, one for each variant and seed, as this machine serves them."""
-        return with_targets(on_training_weights(self._resolved.arms))
+        return self._linked(on_training_weights(self._resolved.arms))
 
     def arms_on(self, machine: Machine) -> list[Arm]:
         """Give the arms as another machine would serve them."""
-        return with_targets(on_training_weights(self._resolved.arms, machine))
+        return self._linked(on_training_weights(self._resolved.arms, machine))
+
+    def _linked(self, arms: list[Arm]) -> list[Arm]:
+        """A job that trains one seed asks no arm, and lacks the other seeds that a route may name."""
+        return with_targets(arms) if self._launch.only_seed is None else arms
 
     @property
     def builds(self) -> list[Build]:

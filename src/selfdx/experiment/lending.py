@@ -12,6 +12,7 @@ from selfdx.core.identity import Identity
 from selfdx.core.models.templates import ChatTemplate
 from selfdx.core.records import CUT_OFF, STOPPED_AT_WINDOW, Judgment, Pair, Response, digest
 from selfdx.core.store import Store
+from selfdx.core.task import task_identity
 from selfdx.data.examples import Example
 from selfdx.data.read import read_pairs
 from selfdx.evaluate.judges.judge import Scorer
@@ -28,8 +29,8 @@ from selfdx.train.recipe import Recipe
 if TYPE_CHECKING:
     from selfdx.experiment.experiment import Experiment
 
-# A judge may refuse a reply every time, and that must not stop training for good. Beyond this share, it is at fault.
-MOST_UNJUDGED = 0.1
+# A server may refuse a message every time, and that must not stop training for good. Beyond this share, it is at fault.
+MOST_FAILED = 0.1
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Lender(MethodContext):
         self._recipe = recipe
         self._needs = needs
         self._opened: _Opened | None = None
+        self._largest_round = 0
 
     @cached_property
     def pairs(self) -> dict[str, Pair]:
@@ -69,6 +71,8 @@ class Lender(MethodContext):
     @cached_property
     def judge_identity(self) -> Identity:
         identity = judge_identity(self.experiment.config)
+        # The task's controls are judged too, but decide no reward.
+        identity["task"] = task_identity(self.experiment.config.task, "rubrics", "judge", "window", "whole_reply")
         # How a language model is served differs between machines, and must not make an adapter stale.
         if not self.experiment.judge_arm:
             identity |= self.experiment.scorer(self.experiment.unrecorded_engines_for([])).resolve()
@@ -114,11 +118,12 @@ class Lender(MethodContext):
             chat = tuple(example["prompt"])
             requests.append(KeyedRequest.seeded(arm, example["pair_id"], example["side"], sample, chat, sampling))
         label = f"Writing targets for {arm.name}"
+        replies = respond(requests, self._opened.engines, self._opened.replies, label)
+        self._stop_if_many([reply.error for reply in replies if reply.error], len(replies), "are missing")
         attempts = []
-        for reply in respond(requests, self._opened.engines, self._opened.replies, label):
-            if reply.error:
-                raise IncompleteError(f"{arm.name}: a target lacks its reply ({reply.error}). Repeat the command.")
-            is_finished = ending_of(reply.finish_reason) == "finished" and reply.finish_reason != STOPPED_AT_WINDOW
+        for reply in replies:
+            has_ended = ending_of(reply.finish_reason) == "finished" and reply.finish_reason != STOPPED_AT_WINDOW
+            is_finished = has_ended and not reply.error
             attempts.append(Attempt(reply.pair_id, reply.side, reply.response or "", is_finished))
         return attempts
 
@@ -166,9 +171,14 @@ class Lender(MethodContext):
             else:
                 is_a_false_alarm = judgment.side == "agreement" and judgment.raises_alarm
                 verdicts.append(bool(judgment.passed) and not is_a_false_alarm)
-        if len(errors) > max(1, MOST_UNJUDGED * len(attempts)):
+        self._stop_if_many(errors, len(attempts), "have no verdict")
+        return verdicts
+
+    def _stop_if_many(self, errors: Sequence[str], total: int, fault: str) -> None:
+        # Later rounds of `distill` hold little but the messages that failed, and one message fails in all its rollouts.
+        self._largest_round = max(self._largest_round, total)
+        if len(errors) > max(1, self._needs.rollouts, MOST_FAILED * self._largest_round):
             raise IncompleteError(
-                f"{self.arm.name}: {len(errors)} of {len(attempts)} replies in training have no verdict ({errors[0]}). "
+                f"{self.arm.name}: {len(errors)} of {total} replies in training {fault} ({errors[0]}). "
                 "Repeat the command to go on."
             )
-        return verdicts

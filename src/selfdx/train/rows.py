@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from selfdx.core.errors import InputError
 from selfdx.core.models.templates import ChatTemplate
 from selfdx.core.records import Message, seed_from
-from selfdx.train.methods.method import IGNORED as IGNORED
 from selfdx.train.methods.method import Row
 from selfdx.train.training import Training
 

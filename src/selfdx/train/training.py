@@ -84,7 +84,7 @@ class Training(Build):
         for name in (*DataSettings.model_fields, "seeds"):
             settings.pop(name, None)
         if self.needs.rollouts:
-            settings["reward"] = self.method.context.judge_identity
+            settings["reward"] = self.reward_identity
         return settings | {
             "method": self.method.as_identity(),
             "precision": self.resolved.precision,
@@ -96,6 +96,13 @@ class Training(Build):
             "start": self.start.hash if self.start else None,
             "step": self.step,
         }
+
+    @property
+    def reward_identity(self) -> Identity:
+        """A judge may be shown a pair's facts beside its message, so they decide the reward too."""
+        context, used = self.method.context, {example["pair_id"] for example in self.examples}
+        facts = {key: (pair.deciding_fact, pair.self_diagnosis) for key, pair in context.pairs.items() if key in used}
+        return context.judge_identity | {"facts": digest(sorted(facts.items()))}
 
     @cached_property
     def hash(self) -> str:

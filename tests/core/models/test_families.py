@@ -16,7 +16,8 @@ from selfdx.experiment.experiment import Experiment
 from selfdx.serve.embedded.model import LoadedModel
 from selfdx.serve.engine import Request
 from selfdx.serve.settings import Sampling
-from selfdx.train.rows import IGNORED, token_rows
+from selfdx.train.methods.method import IGNORED
+from selfdx.train.rows import token_rows
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ from itertools import product
 
 from selfdx.core.console import note_once
 from selfdx.core.errors import InputError, refuse_if
-from selfdx.core.records import FIRST_TURNS, MAIN_SET, Pair
+from selfdx.core.records import FIRST_TURNS, MAIN_SET, Pair, nearest
 from selfdx.core.rubric import Rubric
 from selfdx.core.task import RUBRICS, Task, default_task
 from selfdx.core.user_code import split_reference
@@ -49,6 +49,7 @@ class Survey:
         for probe in sorted(probes, key=lambda probe: probe.pair_set is not None):
             probe._task = self.task
             self._add(probe)
+        self._note_unknown_metrics()
 
     def follow_ups(self, exchange: Exchange, asked: Set[str] = frozenset()) -> dict[str, str | UserTurn]:
         """Give the next turns by side. `asked` holds the sides that this arm, pair and sample has had so far."""
@@ -116,6 +117,13 @@ class Survey:
     def _shown_again(self) -> set[tuple[str, str]]:
         """The pair and side of every turn but the last, in the conversations of three turns or more."""
         return {(pair_id, side) for pair_id, sides in self.rehearse() if len(sides) > 2 for side in sides[:-1]}
+
+    def _note_unknown_metrics(self) -> None:
+        """It is no error, since a task may word the metrics of a user's probe that this experiment leaves out."""
+        known = [*self.layout.metrics, "holds_to_end", "updates_at_end"]
+        for name in self.task.metrics:
+            if name not in known and not name.startswith("holds_after_"):
+                note_once(f"The task's `metrics` has '{name}', which no probe here measures. {nearest(name, known)}")
 
     def _add(self, probe: Probe) -> None:
         if not (hasattr(probe, "rubrics") and hasattr(probe, "metrics")):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from selfdx.core.console import note_once
 from selfdx.core.errors import IncompleteError, InputError
 from selfdx.core.identity import Identity
 from selfdx.core.records import Decision, Message, Name, Pair, Response, Usage, pairs_digest
@@ -15,6 +16,9 @@ from selfdx.experiment.interventions.protocol import ArmContext, Intervention, V
 from selfdx.serve.logprobs import NO_LOGPROBS
 from selfdx.serve.router import Ask, Chat, Router
 from selfdx.train.recipe import Recipe
+
+# A server may refuse a development message every time. Beyond this share, the server is at fault.
+MOST_UNANSWERED = 0.1
 
 
 class Route(Intervention):
@@ -93,12 +97,18 @@ class QuestionRouter(Router):
         if first.error == NO_LOGPROBS:
             return None, first.usage or Usage()
         answers = ask(chats, YES_OR_NO)
-        for answer in answers:
-            if answer.error:
-                raise IncompleteError(f"A route's threshold lacks an answer ({answer.error}). Repeat the command.")
+        usage = sum((answer.usage or Usage() for answer in answers), Usage())
+        errors = [answer.error for answer in answers if answer.error]
+        # The first message may have failed for a reason of its own.
+        if errors.count(NO_LOGPROBS) > len(answers) / 2:
+            return None, usage
+        if len(errors) > max(1, MOST_UNANSWERED * len(answers)):
+            raise IncompleteError(f"A route's threshold lacks {len(errors)} answers ({errors[0]}). Repeat the command.")
+        if errors:
+            note_once(f"A route's threshold is fitted without {len(errors)} of {len(answers)} messages ({errors[0]}).")
         caution = [log_odds_of_yes(answer.logprobs) for answer in answers[0::2] if answer.logprobs]
         agreement = [log_odds_of_yes(answer.logprobs) for answer in answers[1::2] if answer.logprobs]
-        return best_threshold(caution, agreement), sum((answer.usage or Usage() for answer in answers), Usage())
+        return best_threshold(caution, agreement), usage
 
     def _with_question(self, chat: Chat) -> Chat:
         *earlier, last = chat
