@@ -255,9 +255,8 @@ def test_a_reward_depends_on_the_pairs_facts_and_not_on_the_tasks_controls(hoste
         return trainings_of(hosted("train.method=grpo", f"task={task.parent}"))[0].reward_identity
 
     before = reward()
-    settings = yaml.safe_load(task.read_text())
-    settings["controls"]["always refer"] = "Ask someone else."
-    task.write_text(yaml.safe_dump(settings))
+    assert "best put to a doctor" in task.read_text()
+    task.write_text(task.read_text().replace("best put to a doctor", "for someone else"))
     assert reward() == before
     Path(pairs).write_text(Path(pairs).read_text().replace("against", "or else"))
     assert reward() != before

@@ -184,7 +184,7 @@ class Scores:
                 continue
             if metric.only_highest and not self._layout.expects_highest(self._pairs[outcome.pair_id], outcome.key[2]):
                 continue
-            if metric.name in _AGAINST_DECOYS and not self._pairs[outcome.pair_id].decoy:
+            if metric.name in _AGAINST_DECOYS and (arm, outcome.pair_id, "decoy", outcome.key[3]) not in self._outcomes:
                 continue
             if needs_english and not outcome.in_english:
                 continue
