@@ -125,7 +125,7 @@ def test_replies_made_elsewhere_are_private_even_on_bundled_cases(cli, experimen
 
 
 def test_the_default_that_an_old_folder_stored_is_not_consent(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[2] / "results/small", tmp_path / "run")
+    folder = shutil.copytree(Path(__file__).parents[2] / "results/explore", tmp_path / "run")
     assert "case_text: true" in (folder / "config.yaml").read_text()
     assert load_config(folder).tracking.case_text is None
     Experiment(load_config(folder)).open_folder()

@@ -43,25 +43,26 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 @contextmanager
-def progress(label: str | None, total: int) -> Iterator[Callable[[], None]]:
+def progress(label: str | None, total: int, done_before: int = 0) -> Iterator[Callable[[], None]]:
     """Yield a function to call after each item: a bar on a terminal, a line now and then in a log.
 
-    With no label it shows nothing, for work that goes on beside another bar.
+    With no label it shows nothing, for work that goes on beside another bar. The items that were `done_before`
+    count as done, but say nothing about the pace.
     """
     if label is None:
         yield lambda: None
         return
     if not total or not sys.stderr.isatty():
-        yield _log_progress(label, total)
+        yield _log_progress(label, total, done_before)
         return
     columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True), speed_estimate_period=600) as bar:
-        task = bar.add_task(label, total=total)
+        task = bar.add_task(label, total=total, completed=done_before)
         yield lambda: bar.advance(task)
 
 
-def _log_progress(label: str, total: int) -> Callable[[], None]:
-    done = 0
+def _log_progress(label: str, total: int, done_before: int) -> Callable[[], None]:
+    done = done_before
     started = logged = time.monotonic()
 
     def advance() -> None:
@@ -71,9 +72,9 @@ def _log_progress(label: str, total: int) -> Callable[[], None]:
         if done == total:
             note(f"{label}: {done}/{total} in {timedelta(seconds=round(now - started))}")
         # The first few items carry the start-up time, and would give a wild estimate.
-        elif now - logged > LOG_EVERY_SECONDS and done >= min(total / 20, 50):
+        elif now - logged > LOG_EVERY_SECONDS and done - done_before >= min(total / 20, 50):
             logged = now
-            left = timedelta(seconds=round((now - started) / done * (total - done)))
+            left = timedelta(seconds=round((now - started) / (done - done_before) * (total - done)))
             note(f"{label}: {done}/{total}, {left} left")
 
     return advance

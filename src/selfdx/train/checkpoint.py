@@ -8,6 +8,7 @@ import json
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -49,17 +50,17 @@ class Checkpoints(TrainerCallback):  # type: ignore[misc]
         self._next_save = time.monotonic() + seconds_to_save / TIME_SHARE
         # The log of the training adds to this list, and each checkpoint keeps it.
         self.losses: Losses = from_first_process(self._stored_losses() if self._is_first else None)
-        self._steps_done = int(self.losses[-1]["step"]) if self.losses else 0
+        self.steps_done = int(self.losses[-1]["step"]) if self.losses else 0
 
     @contextmanager
     def attached_to(self, trainer: Trainer) -> Iterator[None]:
         """Within this, `trainer.train()` goes on from the checkpoint, if there is one."""
         trainer.add_callback(self)
         with ExitStack() as stack:
-            if self._steps_done:
+            if self.steps_done:
                 # The trainer skips the steps that a saved state says are done, and `on_train_begin` restores the rest.
                 folder = stack.enter_context(TemporaryDirectory())
-                state = TrainerState(global_step=self._steps_done, train_batch_size=trainer.args.train_batch_size)
+                state = TrainerState(global_step=self.steps_done, train_batch_size=trainer.args.train_batch_size)
                 state.compute_steps(trainer.args, trainer.args.max_steps)
                 state.save_to_json(str(Path(folder, TRAINER_STATE_NAME)))
                 trainer.args.eval_on_start = False
@@ -77,18 +78,20 @@ class Checkpoints(TrainerCallback):  # type: ignore[misc]
             raise SystemExit(STOPPED_BY_SIGTERM)
 
     def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
-        if not self._steps_done:
+        if not self.steps_done:
             return
         if self._is_first:
-            note(f"{self._training.name}: going on from step {self._steps_done}.")
+            note(f"{self._training.name}: going on from step {self.steps_done}.")
         self._restore(parts["model"], parts["optimizer"])
-        parts["lr_scheduler"].last_epoch = self._steps_done - 1
-        parts["lr_scheduler"].step()
+        parts["lr_scheduler"].last_epoch = self.steps_done - 1
+        # Torch warns of a scheduler that steps before its optimiser has, which is right only for a new training.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            parts["lr_scheduler"].step()
 
     def on_step_begin(self, args: Any, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
         must_stop = _on_any_process(self._was_told_to_stop)
         is_due = _on_any_process(self._is_first and time.monotonic() > self._next_save)
-        if (must_stop or is_due) and state.global_step > self._steps_done:
+        if (must_stop or is_due) and state.global_step > self.steps_done:
             started = time.monotonic()
             self._save(parts["model"], parts["optimizer"])
             self._next_save = time.monotonic() + (time.monotonic() - started) / TIME_SHARE

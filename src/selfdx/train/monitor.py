@@ -50,9 +50,8 @@ def monitored(trainer: Trainer, training: Training, tracker: Tracker) -> Iterato
                 tracked(tracker, training.name, "train", seed=training.seed, recipe=recipe, **details)
             )
         artifact = artifact_name(tracker.group, training.name) if run and tracker.settings.adapters else None
-        advance = stack.enter_context(
-            progress(f"Training {training.name}" if is_first else None, training.recipe.steps)
-        )
+        label = f"Training {training.name}" if is_first else None
+        advance = stack.enter_context(progress(label, training.recipe.steps, checkpoints.steps_done))
         monitor = Monitor(trainer, training, checkpoints.losses, advance, run, artifact)
         trainer.add_callback(monitor)
         yield monitor
@@ -90,7 +89,7 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         self._started = time.monotonic()
         # A resumed training shows its earlier steps too.
         for row in losses:
-            self._show(row)
+            self._track(row)
 
     def save_adapter(self) -> None:
         """Audit and save the adapter as it stands. Every process must call this, though only the first writes."""
@@ -113,7 +112,9 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
             )
         if row:
             self._losses.append({"step": state.global_step, **row})
-            self._show(self._losses[-1])
+            self._track(self._losses[-1])
+        if "loss" in row:
+            self._advance()
         if "reward" in row and state.global_step == min(STEPS_WITH_NO_REWARD, state.max_steps):
             self._require_a_reward()
 
@@ -126,9 +127,7 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
                 "was trained with SFT, or raise the method's `samples` or `max_tokens`. A reply that is cut off fails."
             )
 
-    def _show(self, row: dict[str, float]) -> None:
-        if "loss" in row:
-            self._advance()
+    def _track(self, row: dict[str, float]) -> None:
         if self._wandb_run:
             values = dict(row)
             step = int(values.pop("step"))

@@ -92,7 +92,8 @@ class ChatTemplate:
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Turn tokens into text. Special tokens are left out, except those that mark reasoning."""
-        return str(self.tokenizer.decode([token for token in tokens if token not in self._hidden_tokens]))
+        shown = [token for token in tokens if token not in self._hidden_tokens]
+        return str(self.tokenizer.decode(shown, clean_up_tokenization_spaces=False))
 
     def stop_id(self) -> int:
         """Find the token with which the template ends an assistant's turn. It need not be the tokenizer's EOS."""
