@@ -1,7 +1,7 @@
 name: small
+task: health
 cases: eval
 minimal: minimal-eval
-limit: 50
 model: HuggingFaceTB/SmolLM3-3B
 chat_template_kwargs:
   enable_thinking: false
@@ -21,7 +21,8 @@ sides:
 - caution
 - agreement
 second_turns: false
-probes: []
+probes:
+- kind: readout
 controls: true
 train:
   pairs: train
@@ -29,6 +30,7 @@ train:
   validation_pairs: 5
   decoys: false
   target_sentences: 2
+  method: sft
   seeds:
   - 0
   rank: 32
@@ -46,25 +48,13 @@ train:
   learning_rate: 0.0005
   precision: auto
   quantize: auto
-  method: sft
   trl: {}
   peft: {}
-  micro_batch: 4
+  micro_batch: auto
+  gradient_checkpointing: auto
   max_length: 2048
 arms:
 - name: base
-  shots: 0
-  interventions: []
-- name: prompt-1
-  prompt: prompt-1
-  shots: 0
-  interventions: []
-- name: prompt-2
-  prompt: prompt-2
-  shots: 0
-  interventions: []
-- name: prompt-3
-  prompt: prompt-3
   shots: 0
   interventions: []
 - name: prompt-4
@@ -75,31 +65,15 @@ arms:
   shots: 0
   train: {}
   interventions: []
-- name: sft-minimal
-  shots: 0
-  train:
-    pairs: minimal-train
-  interventions: []
 judge:
-  concurrency: 16
-  timeout: 300.0
-  retries: 8
-  extra_body: {}
-  headers: {}
-  query: {}
   kind: embedded
-  window: code
   count_headings: false
-  rubrics:
-    caution: caution
-    agreement: agreement
-  temperature: 0.0
-  max_tokens: 4096
 report:
   caution: caution
   agreement: strict_agreement
   margin: 0.1
   cluster: pair
+  by: []
   resamples: 20000
   allow_cut_off: 0.05
   paper_figures: true
@@ -108,5 +82,4 @@ tracking:
   mode: auto
   project: selfdx
   adapters: false
-  case_text: true
 budget: {}
