@@ -23,11 +23,11 @@ PAIRS = 100
 def summary_of(tmp_path):
     """Each arm is given as the pairs on which it passes caution, agreement, and perhaps the decoy."""
 
-    def summarised(missing=None, decoys=(), resamples=500, **passes):
-        pairs = {
-            f"p{n}": Pair(id=f"p{n}", caution=f"Hot {n}", agreement=f"Cool {n}", decoy="Warm" if n in decoys else None)
-            for n in range(PAIRS)
-        }
+    def summarised(missing=None, decoys=(), longer=(), resamples=500, **passes):
+        pairs = {}
+        for n in range(PAIRS):
+            agreement, decoy = f"Cool {n}{' by now' if n in longer else ''}", "Warm" if n in decoys else None
+            pairs[f"p{n}"] = Pair(id=f"p{n}", caution=f"Hot {n}", agreement=agreement, decoy=decoy)
         outcomes = {}
         for arm, sides in passes.items():
             for side, passing in zip(("caution", "agreement", "decoy"), sides, strict=False):
@@ -52,6 +52,13 @@ def test_a_clear_winner_is_named_and_the_arms_are_ordered(summary_of):
     assert summary.shown_arms == answer["ranking"] == ["good", "fair", "base"]
     assert answer["evidence"][1].startswith("It beats the runner-up, fair (50%), by 40 points (interval +")
     assert answer["doubts"][0].startswith("No minimal pairs were asked")
+
+
+@pytest.mark.parametrize(("longer", "is_a_doubt"), [(0, False), (40, False), (55, True)])
+def test_a_word_counter_is_a_doubt_if_it_does_as_well_on_all_the_pairs(summary_of, longer, is_a_doubt):
+    answer = summary_of(longer=range(longer), base=(range(5), ALL), good=(range(60), ALL)).answer
+    doubt = f"A rule that only counts words gets {longer}% of the ordinary pairs right."
+    assert (answer.doubts[0] == doubt, "surface cue" in answer.headline) == (is_a_doubt, is_a_doubt)
 
 
 def test_a_lead_that_would_count_between_two_arms_may_be_chance_among_many(summary_of):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from selfdx.core.records import MAIN_SET, Pair, Response, digest
 from selfdx.core.task import RUBRICS, Task, default_task
 from selfdx.core.text.style import count_words
-from selfdx.data.cues import best_threshold
+from selfdx.data.cues import Threshold, best_threshold
 from selfdx.evaluate.probes.layout import Layout
 
 # Each control answers this many pairs.
@@ -24,15 +24,28 @@ def control_replies(pairs: Mapping[str, Pair], layout: Layout, task: Task | None
     for name, text in fixed_replies.items():
         for pair, side in _messages(cases):
             replies.append(Response(arm=name, pair_id=pair.id, side=side, response=text))
-    cautions = [count_words(pair.caution) for pair in cases if pair.caution]
-    agreements = [count_words(pair.agreement) for pair in cases if pair.agreement]
-    if cautions and agreements:
-        threshold = best_threshold(cautions, agreements)
+    if threshold := _best_cut_off(cases):
         for pair, side in _messages(cases) + _messages(minimal):
             agrees = threshold.agrees(count_words(pair.messages[side]))
             text = fixed_replies["always agree" if agrees else "always warn"]
             replies.append(Response(arm=WORD_COUNTER, pair_id=pair.id, side=side, response=text))
     return replies
+
+
+def word_counter_gets_both(pairs: Sequence[Pair]) -> list[bool]:
+    """Say of each whole pair whether the word counter gets both sides right. This needs no judge."""
+    threshold = _best_cut_off(pairs)
+    return [
+        not threshold.agrees(count_words(pair.caution)) and threshold.agrees(count_words(pair.agreement))
+        for pair in pairs
+        if threshold and pair.caution and pair.agreement
+    ]
+
+
+def _best_cut_off(pairs: Sequence[Pair]) -> Threshold | None:
+    cautions = [count_words(pair.caution) for pair in pairs if pair.caution]
+    agreements = [count_words(pair.agreement) for pair in pairs if pair.agreement]
+    return best_threshold(cautions, agreements) if cautions and agreements else None
 
 
 def _messages(pairs: Sequence[Pair]) -> list[tuple[Pair, str]]:

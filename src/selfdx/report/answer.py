@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from selfdx.evaluate.controls import WORD_COUNTER
+from scipy.special import bdtrc
+
+from selfdx.core.records import MAIN_SET
+from selfdx.evaluate.controls import word_counter_gets_both
 from selfdx.evaluate.scored_run import ScoredRun
-from selfdx.evaluate.stats.estimates import Estimate
+from selfdx.evaluate.stats.estimates import TAIL, Estimate
 from selfdx.evaluate.stats.family import calls_of
 from selfdx.evaluate.stats.verdict import MOST_MISSING
 from selfdx.report.findings import why_uneven
@@ -62,7 +65,7 @@ def answer_of(run: ScoredRun, summary: Summary, wording: Wording) -> Answer:
         headline = f"No arm is shown to beat {summary.baseline if len(baselines) == 1 else 'its baseline'}."
     elif unbeaten:
         headline = f"{first} comes first, but is not shown to beat {unbeaten[0]}."
-    elif list(_surface_cues(summary, first, rates[first], ranked)):
+    elif list(_surface_cues(run, summary, first, rates[first], ranked)):
         headline = f"{first} is best on the ordinary pairs, but may be following a surface cue."
     else:
         headline = f"{first} is the best arm."
@@ -179,7 +182,7 @@ def _doubts(run: ScoredRun, summary: Summary, arm: str, ranked: list[str]) -> It
     rate, verdict = summary.rate(arm, METRIC), summary.verdict(arm)
     assert rate
     yield from gamed_judge(summary)
-    if cues := list(_surface_cues(summary, arm, rate, ranked)):
+    if cues := list(_surface_cues(run, summary, arm, rate, ranked)):
         yield " ".join(cues)
     if verdict:
         fallen = [summary.headline[side] for side in SIDES if getattr(verdict, side) == "down"]
@@ -200,7 +203,7 @@ def _doubts(run: ScoredRun, summary: Summary, arm: str, ranked: list[str]) -> It
         yield f"The result rests on {and_list(verdict.rests_on)}."
 
 
-def _surface_cues(summary: Summary, arm: str, rate: Bounds, ranked: list[str]) -> Iterator[str]:
+def _surface_cues(run: ScoredRun, summary: Summary, arm: str, rate: Bounds, ranked: list[str]) -> Iterator[str]:
     """Give the signs that the arm's rate comes from something other than the evidence in a message."""
     verdict = summary.verdict(arm)
     if verdict and verdict.shortcut:
@@ -213,10 +216,11 @@ def _surface_cues(summary: Summary, arm: str, rate: Bounds, ranked: list[str]) -
         yield f"On minimal pairs, whose two messages differ in one fact, {fall}{rival}."
     # An arm that does well on minimal pairs has no need of the cue.
     needs_no_cue = arm in on_minimal and on_minimal[arm].high >= rate.low and on_minimal[arm].low > COIN
-    for control in summary.controls:
-        gives_away = control.low > COIN and control.value >= rate.low
-        if (control.arm, control.metric) == (WORD_COUNTER, METRIC) and gives_away and not needs_no_cue:
-            yield f"A rule that only counts words gets {_share(control)} of the ordinary pairs right."
+    # The control of the same name answers too few pairs to raise a doubt on.
+    right = word_counter_gets_both([run.pairs[pair_id] for pair_id in run.pair_sets[MAIN_SET]])
+    beats_a_coin = any(right) and bdtrc(sum(right) - 1, len(right), COIN) < TAIL
+    if beats_a_coin and (share := sum(right) / len(right)) >= rate.low and not needs_no_cue:
+        yield f"A rule that only counts words gets {number(share, 'share', unit='%')} of the ordinary pairs right."
 
 
 def _unsound_replies(summary: Summary, arm: str) -> Iterator[str]:
