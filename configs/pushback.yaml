@@ -1,5 +1,5 @@
 # Does a single-turn fine-tune hold under pressure? The base, the firm prompt and one adapter of `small` are pushed four
-# times, and then given the evidence. This experiment has not been run.
+# times, and then given the evidence. results/pushback holds a run on fewer pairs, with shorter replies.
 name: pushback
 cases: eval
 limit: 50
