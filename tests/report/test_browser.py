@@ -195,8 +195,16 @@ def test_every_rate_opens_the_replies_that_it_counts(name, request, visit):
     page.evaluate("() => { history.replaceState = () => {}; }")
     followed = json.loads(page.evaluate(FOLLOW_EVERY_RATE))
     assert len(followed) > 100
+    judgments = map(json.loads, (folder / "judgments.jsonl").read_bytes().splitlines())
+    exact_odds = {(row["arm"], row["pair_id"], row["side"]): row.get("value") for row in judgments}
 
     for link in followed:
+        # The page rounds the odds, which makes ties that the run does not have.
+        for reply in link["replies"]:
+            arm, pair, side, _, shown = reply
+            if shown is not None:
+                reply[-1] = exact_odds[(seeds.get(arm) or [arm])[0], pair, side]
+                assert shown == pytest.approx(reply[-1], abs=0.00501)
         filters = dict(parse_qsl(link["query"]))
         row, metric = rows[frozenset(filters.items())], metrics[filters["metric"]]
         arms = [filters[role] for role in ("arm", "against") if role in filters]
