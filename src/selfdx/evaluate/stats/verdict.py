@@ -1,9 +1,11 @@
 """From two paired differences to one verdict."""
 
 import math
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from selfdx.evaluate.stats.estimates import Estimate
+# Every command loads this file, and only those that report should wait for SciPy.
+if TYPE_CHECKING:
+    from selfdx.evaluate.stats.estimates import Estimate
 
 # How a side moved against the baseline. `held` excludes a loss of the margin, and `open` does not.
 Movement = Literal["up", "down", "held", "open"]
@@ -20,7 +22,7 @@ _VERDICTS = {
 }
 
 
-def side_of(change: Estimate | None, margin: float, *, is_shown: bool = True) -> Movement:
+def side_of(change: "Estimate | None", margin: float, *, is_shown: bool = True) -> Movement:
     """Not significant never means unharmed: a side is held only if a loss of `margin` is excluded.
 
     `is_shown` is false for a difference that does not stand out among all those in the report.
@@ -50,7 +52,7 @@ def verdict(caution: Movement, agreement: Movement, missing: float = 0.0, *, are
     return "worse" if "down" in (caution, agreement) else "inconclusive"
 
 
-def pairs_to_settle(change: Estimate, margin: float, pairs: int, stretch: float = 1.0) -> int | None:
+def pairs_to_settle(change: "Estimate", margin: float, pairs: int, stretch: float = 1.0) -> int | None:
     """Estimate how many pairs would close an open side at the same difference. Give None if only more seeds could."""
     # A side closes when the interval's lower end clears the margin, or its stretched upper end falls below 0.
     ways = [(change.below, change.value + margin), (change.above, -change.value / stretch)]
