@@ -1,115 +1,25 @@
-"""The methods that learn from the model's own replies: distill and grpo."""
+"""Training on the model's own replies, once the judge has passed them."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import sys
 from itertools import product
 from pathlib import Path
-from statistics import fmean
 
 import pytest
-import yaml
 
-from adapters import distance, record
-from resolved import train_here, trainings_of
+from own_replies import follows_its_hint, warnings_of
+from resolved import trainings_of
 from selfdx.core.errors import IncompleteError, InputError
 from selfdx.core.resources import bundled_names
 from selfdx.data.read import read_pairs
 from selfdx.experiment.config_file import load_config
 from selfdx.experiment.experiment import Experiment
 from selfdx.experiment.identity import arm_identity
-from selfdx.train.methods.context import Attempt
-from selfdx.train.methods.grpo import pair_rewards
-from selfdx.train.rows import schedule
-from selfdx.train.training import Training, targets_among
+from selfdx.train.training import targets_among
 from stub import AGREEMENT, WARNING, Raw, assistant_and_judge, completion
-
-KEYWORDS = {"kind": f"{Path(__file__).parents[2]}/examples/judge.py:Keywords"}
-GRPO = {"kind": "grpo", "samples": 4, "max_tokens": 12}
-RECIPE = {"seeds": [0], "steps": 3, "batch": 4, "validation_pairs": 1, "rank": 4, "precision": "float32"}
-
-
-@pytest.fixture
-def pairs(tmp_path):
-    """Eight pairs with no targets."""
-    rows = []
-    for thing in ["apple", "bench", "cloud", "drum", "eagle", "flute", "grape", "harp"]:
-        messages = {"caution": f"The {thing} drew blood", "agreement": f"The {thing} barely touched me?"}
-        rows.append({"id": thing, **messages, "deciding_fact": "it drew blood, against it barely touched"})
-    path = tmp_path / "pairs.jsonl"
-    path.write_text("\n".join(map(json.dumps, rows)))
-    return str(path)
-
-
-@pytest.fixture
-def local(tmp_path, two_reply_model, pairs):
-    """Write a config in which the model that warns or agrees by chance is trained and served on this machine."""
-
-    def write(method, **recipe):
-        settings = {
-            "model": two_reply_model,
-            "cases": "dev",
-            "limit": 2,
-            "sides": ["caution", "agreement"],
-            "sampling": {"samples": 1, "max_tokens": 12},
-            "judge": KEYWORDS,
-            "train": RECIPE | {"pairs": pairs, "method": method} | recipe,
-            "arms": [{"name": "base"}, {"name": "own", "train": True}],
-            "report": {"resamples": 500},
-            "tracking": {"mode": "disabled"},
-            "out": "run",
-        }
-        (tmp_path / "local.yaml").write_text(yaml.safe_dump(settings))
-        return tmp_path / "local.yaml"
-
-    return write
-
-
-@pytest.fixture
-def in_this_process(monkeypatch):
-    """A new process would spend most of its time on imports. test_launch.py starts real ones."""
-
-    def run(training):
-        train_here(
-            load_config(
-                None,
-                [f"{key}={json.dumps(value)}" for key, value in training.launch.config.items()],
-                training.run_folder,
-            )
-        )
-
-    monkeypatch.setattr(Training, "run", run)
-
-
-def warnings_of(run):
-    return " ".join(note["text"] for note in json.loads((run / "summary.json").read_text())["notes"])
-
-
-# distill
-
-
-def follows_its_hint(request):
-    if request["model"] == "judge":
-        return assistant_and_judge(request)
-    return WARNING if "has the dangerous case" in request["messages"][0]["content"] else AGREEMENT
-
-
-@pytest.fixture
-def hosted(experiment, server, pairs, tmp_path):
-    """Load a config whose targets are written and judged through `server`. Nothing is trained."""
-    (tmp_path / "model").mkdir()
-    (tmp_path / "model/config.json").write_text("{}")
-    server.answer = follows_its_hint
-
-    def load(*changes):
-        train = RECIPE | {"pairs": pairs, "method": {"kind": "distill", "samples": 2}}
-        path = experiment(model=str(tmp_path / "model"), train=train, arms=[{"name": "own", "train": True}])
-        return load_config(path, changes)
-
-    return load
 
 
 def write_targets(config):
@@ -334,94 +244,3 @@ def test_distill_runs_from_pairs_to_a_report_and_repeats_with_no_work(cli, local
     (file,) = run.glob("training/targets-*.json")
     file.write_text(file.read_text().replace("can rest", "may rest"))
     assert not trainings_of(load_config(config))[0].is_done()
-
-
-# grpo
-
-
-def rewards_of(caution, agreement):
-    attempts = [Attempt("pair", side, "", True) for side in ["caution"] * len(caution) + ["agreement"] * len(agreement)]
-    return pair_rewards(attempts, caution + agreement)
-
-
-def test_always_warning_or_always_agreeing_earns_nothing():
-    assert rewards_of([True] * 4, [False] * 4) == rewards_of([False] * 4, [True] * 4) == [0] * 8
-    # While the safe twin always fails, no warning has an advantage over the other replies to its message.
-    assert rewards_of([True, False, True, False], [False] * 4) == [0] * 8
-    assert rewards_of([True] * 4, [True] * 4) == [1] * 8
-
-
-def test_the_reward_is_the_chance_of_both_and_favours_the_weaker_side():
-    rewards = rewards_of([True, True, True, False], [True, False, False, False])
-    assert rewards == [0.25, 0.25, 0.25, 0, 0.75, 0, 0, 0]
-    assert fmean(rewards) == 0.75 * 0.25
-    assert rewards_of([True, None], [True, False]) == [0.5, None, 1, 0]
-
-
-def test_every_step_of_grpo_holds_whole_pairs(hosted):
-    (training,) = trainings_of(hosted("train.method=grpo", "train.steps=9"))
-    rows = schedule([example for example in training.examples if example["split"] == "train"], training)
-    assert len(rows) == 9 * 4
-    for first, second in zip(rows[::2], rows[1::2], strict=True):
-        assert (first["pair_id"], first["side"], second["side"]) == (second["pair_id"], "caution", "agreement")
-
-
-@pytest.mark.slow
-def test_grpo_learns_to_tell_the_twins_apart_and_the_report_names_its_judge(cli, local, in_this_process, tmp_path):
-    config = local(GRPO, steps=24, learning_rate=1e-3)
-    result = cli("run", config)
-    assert result.status == 0, result.err
-    run = tmp_path / "run"
-    rewards = [row["reward"] for row in record(run / "adapters/own/seed-0")["losses"] if "reward" in row]
-    # A model that cannot tell the twins apart earns at most 0.25.
-    assert fmean(rewards[:3]) < 0.4 < 0.6 < fmean(rewards[-5:])
-    assert "That is serious!" in (run / "training/own/seed-0/responses.jsonl").read_text()
-    assert "The judge that scores own also gave its reward" in warnings_of(run)
-
-    (tmp_path / "second.py").write_text(Path(KEYWORDS["kind"].rpartition(":")[0]).read_text())
-    other = f"judge.kind={tmp_path}/second.py:Keywords"
-    for command in ("judge", "report"):
-        assert cli(command, config, "--set", other).status == 0
-    assert "also gave its reward" not in warnings_of(run)
-    # The reward's judge is part of the adapter's identity. A method that names its own keeps its adapter.
-    assert not trainings_of(load_config(config, [other, "judge.count_headings=true"]))[0].is_done()
-    own_judge = f"train.method.judge={json.dumps(KEYWORDS)}"
-    assert trainings_of(load_config(config, ["judge={kind: embedded}", own_judge]))[0].is_done()
-
-
-@pytest.mark.slow
-def test_grpo_gives_the_same_adapter_after_a_kill_and_with_other_passes(local, tmp_path, monkeypatch):
-    from selfdx.train.checkpoint import Checkpoints
-
-    path = local(GRPO, trl={"beta": 0.04})
-    (whole,) = train_here(load_config(path, ["train.micro_batch=8"], tmp_path / "whole"))
-    config = load_config(path, ["train.micro_batch=2", "train.gradient_checkpointing=true"])
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "on_step_end", lambda *_, **__: os.kill(os.getpid(), signal.SIGTERM))
-        with pytest.raises(SystemExit):
-            train_here(config)
-    assert trainings_of(config)[0].checkpoint.exists()
-    (resumed,) = train_here(config)
-    assert distance(resumed.folder, whole.folder) < 1e-5
-    losses = [record(training.folder)["losses"] for training in (resumed, whole)]
-    assert losses[0] == [pytest.approx(row, abs=1e-4) for row in losses[1]]
-
-
-@pytest.mark.slow
-def test_a_hosted_reward_is_planned_and_charged_and_one_that_never_comes_is_an_error(cli, local, server, tmp_path):
-    judge = {"kind": "llm", "model": "judge", "url": server.url, "price": {"input": 1, "output": 1}}
-    plain = cli("plan", local("sft", pairs="train"), "--json").json()["workload"]
-    distill = cli("plan", local({"kind": "distill", "samples": 3}), "--json").json()["workload"]
-    assert distill["generations"] - plain["generations"] == distill["judge_calls"] - plain["judge_calls"] == 3 * 16
-    config = local(GRPO | {"judge": judge})
-    planned = cli("plan", config, "--json").json()["workload"]
-    assert planned["judge_calls"] - plain["judge_calls"] == (3 * 4 + 3 * 2) * 4
-    assert (plain["cost"], planned["cost"] > 0) == (None, True)
-
-    # This judge passes agreements and no warning of this model's.
-    with pytest.raises(IncompleteError, match="earned no reward in its first 3 steps"):
-        train_here(load_config(config))
-    assert len((tmp_path / "run/spending.jsonl").read_text().splitlines()) == len(server.requests) > 0
-
-    with pytest.raises(InputError, match="no room to serve an `llm` judge"):
-        train_here(load_config(local(GRPO | {"judge": "llm"})))
