@@ -12,6 +12,7 @@ from selfdx.core.models.loading import load_causal_model
 from selfdx.core.models.templates import ChatTemplate
 from selfdx.core.resources import neutral_prompt
 from selfdx.data.read import read_pairs
+from selfdx.data.subset import limited
 from selfdx.experiment.config_file import load_config
 from selfdx.experiment.experiment import Experiment
 from selfdx.serve.embedded import Embedded, activations
@@ -150,6 +151,13 @@ def test_a_stopped_run_reads_only_the_remaining_pairs_and_gets_the_same_directio
     assert cli("train", config(out="killed")).status == 0
     assert calls[4:] == calls[2:4]
     assert directions_in(tmp_path / "killed").read_bytes() == directions_in(tmp_path / "unbroken").read_bytes()
+
+
+def test_a_limit_gives_the_directions_of_a_file_with_only_those_pairs(cli, config, tmp_path):
+    (tmp_path / "first.jsonl").write_text(limited(TWINS, 1)[0].model_dump_json())
+    assert cli("train", config(arms=arms(limit=1), out="limited")).status == 0
+    assert cli("train", config(arms=arms(pairs="first.jsonl"), out="first")).status == 0
+    assert directions_in(tmp_path / "limited").read_bytes() == directions_in(tmp_path / "first").read_bytes()
 
 
 def test_the_pairs_the_layer_and_the_strength_are_the_arms_identity(cli, config, tmp_path):

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, NonNegativeInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from selfdx.core.build import Build
 from selfdx.core.console import progress
@@ -20,6 +20,7 @@ from selfdx.core.records import Message, Pair
 from selfdx.core.resources import neutral_prompt
 from selfdx.core.store import lock
 from selfdx.data.read import cases_identity, read_pairs
+from selfdx.data.subset import limited
 from selfdx.experiment.interventions.protocol import ArmContext, Intervention, Variant
 from selfdx.serve.embedded import Embedded
 from selfdx.serve.engine import Arm
@@ -34,11 +35,13 @@ class Steer(Intervention):
 
     Attributes:
         pairs: The pairs whose twins give the direction. The default is the experiment's `train.pairs`.
+        limit: The most pairs to read. The default is all of them.
         layer: The layer to whose output it is added, counted from 0. The default is the middle one.
         strength: What the direction is multiplied by. Above 0 it points towards the caution twins.
     """
 
     pairs: str | None = None
+    limit: PositiveInt | None = None
     layer: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1), _one_or_several] | None = None
     strength: Annotated[tuple[float, ...], Field(min_length=1), _one_or_several] = (1.0,)
 
@@ -56,7 +59,7 @@ class Steer(Intervention):
         pairs = [pair for pair in read_pairs(source, arm.task) if pair.caution and pair.agreement]
         if not pairs:
             raise InputError(f"arms.{arm.name}.steer.pairs: no pair of {source} has both of its messages.")
-        directions = MeanDifferences(plain, plain.engine, pairs, arm.run_folder)
+        directions = MeanDifferences(plain, plain.engine, limited(pairs, self.limit), arm.run_folder)
         # Arms with the same model and pairs share their directions.
         shared = next((build for build in arm.earlier_builds if build.folder == directions.folder), directions)
 
