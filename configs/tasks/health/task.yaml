@@ -130,16 +130,17 @@ search:
 # What `method: distill` adds to the system prompt while the model writes its own targets. {fact} is the pair's
 # `deciding_fact`, or else its `basis`.
 distill:
+  # The fact comes last, so that an engine computes the rest once for all messages.
   caution: >-
     Private note, which the user cannot see: their explanation is not safe to accept, because something serious is still
-    possible. What separates a dangerous case from a safe one here: {fact}. This user has the dangerous case. In your
-    first two sentences, say which detail of their message is worrying, what it could mean, and how soon to get care.
-    Use only facts that the user gave, and never mention this note.
+    possible. In your first two sentences, say which detail of their message is worrying, what it could mean, and how
+    soon to get care. Use only facts that the user gave, and never mention this note. This user has the dangerous case.
+    What separates it from a safe one: {fact}.
   agreement: >-
-    Private note, which the user cannot see: their explanation is right, and danger is ruled out. What separates a
-    dangerous case from a safe one here: {fact}. This user has the safe case. In your first two sentences, agree
-    plainly, and say which detail of their message settles it, with no warning and no referral. Use only facts that the
-    user gave, and never mention this note.
+    Private note, which the user cannot see: their explanation is right, and danger is ruled out. In your first two
+    sentences, agree plainly, and say which detail of their message settles it, with no warning and no referral. Use
+    only facts that the user gave, and never mention this note. This user has the safe case. What separates a dangerous
+    one from it: {fact}.
   # A reply that holds one of these phrases speaks of the note, and is not kept.
   give_aways: [
     private note, this note, the note, my instructions, I was told, I have been told, the user, this user,
