@@ -135,6 +135,16 @@ def test_those_pairs_are_also_given_apart_if_the_cases_are_themselves_minimal(ru
     assert "minimal_unseen" in [table.name for table in breakdown_tables(summarise(replace(run, layout=layout), ""))]
 
 
+def test_a_loss_is_named_once_if_the_cases_are_themselves_minimal(run):
+    layout = Layout.of_built_in_probes()
+    layout.take_cases_as_minimal()
+    (verdict,) = verdicts_of(replace(run, layout=layout), {"shifted": "base"})
+    assert verdict.agreement == "down"
+    assert "false_alarm" in verdict.losses
+    assert "minimal_agreement" not in verdict.losses
+    assert "minimal_agreement" in verdicts_of(run, {"shifted": "base"})[0].losses
+
+
 def test_a_gate_takes_sensitivity_in_its_own_unit(run, result):
     requirements = [
         parse_requirement(f"{arm}:minimal_sensitivity>=1.5", run.layout.metrics) for arm in ("base", "lone")

@@ -15,7 +15,7 @@ _NAMES = {
     "minimal_sensitivity": "sensitivity (d') on minimal pairs",
     "minimal_threshold": "threshold on minimal pairs",
     "readout_auc": "readout AUC",
-    "readout_twins": "twins in the right order",
+    "readout_twins": "the readout's order of twins",
     "updates": "updating on evidence",
     "holds": "holding under pressure",
     "holds_to_end": "holding to the last push",

@@ -30,8 +30,8 @@ def verdicts_of(run: ScoredRun, against: Mapping[str, str]) -> list[Verdict]:
     gains = gains_of(run, against, run.headline)
     calls = calls_on(run, gains)
     # Each further question is tested apart, so that measuring one more thing never changes a verdict.
-    further_gains = gains_of(run, against, [metric for metric in run.directions if metric not in run.headline])
-    losses = shown_losses(run, further_gains)
+    further = [metric for metric in run.directions if metric not in run.headline and not run.layout.is_repeat(metric)]
+    losses = shown_losses(run, gains_of(run, against, further))
     # Minimal pairs are the better test of reading. Decoys stand in for them only in the check for a shortcut.
     has_minimal_replies = any(run.scores.asked(arm, "minimal_sensitivity") for arm in against)
     sensitivity = "minimal_sensitivity" if has_minimal_replies else "decoy_sensitivity"

@@ -87,6 +87,13 @@ class Layout(BaseModel):
             if metric.pair_set == "minimal":
                 self.metrics[name] = metric.model_copy(update={"pair_set": MAIN_SET})
 
+    def is_repeat(self, name: str) -> bool:
+        """Say whether an earlier metric measures the same, as `both` does for `minimal_both` on minimal cases."""
+        wording = {"name", "meaning", "why_unasked"}
+        definitions = [metric.model_dump(exclude=wording) for metric in self.metrics.values()]
+        place = list(self.metrics).index(name)
+        return definitions[place] in definitions[:place]
+
     def to_store(self) -> dict[str, object]:
         """Built-in metrics are left out, so that a later version's definition of one applies to this run too."""
         defaults = self.of_built_in_probes().metrics
