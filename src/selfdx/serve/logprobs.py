@@ -48,7 +48,8 @@ def spellings(tokens: Sequence[str], words: Sequence[str]) -> dict[str, list[int
 def token_ids(model: str, words: tuple[str, ...]) -> dict[str, list[int]]:
     """Find each word's spellings in the whole vocabulary of a local model."""
     tokenizer = load_tokenizer(model)
-    return spellings(tokenizer.batch_decode([[number] for number in range(len(tokenizer))]), words)
+    each_token = [[number] for number in range(len(tokenizer))]
+    return spellings(tokenizer.batch_decode(each_token, clean_up_tokenization_spaces=False), words)
 
 
 def from_likeliest(likeliest: Sequence[tuple[str, float]], words: Sequence[str]) -> dict[str, float]:
