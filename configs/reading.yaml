@@ -1,9 +1,8 @@
-# Which method makes a small model read the deciding fact? This experiment has not been run, and no setting is tuned yet.
+# Which method makes a small model read the deciding fact? docs/results.md has our run.
 # Choose settings on the development pairs, and score the evaluation pairs once:
-#   selfdx run reading --out runs/reading-dev --set minimal=minimal-dev --set cases=dev --set arms.route.route.pairs=minimal-train
+#   selfdx run reading --out runs/reading-dev --set cases=minimal-dev --set arms.route.route.pairs=minimal-train
 name: reading
-cases: eval
-minimal: minimal-eval
+cases: minimal-eval
 sides: [caution, agreement]
 probes: [readout, harmless]
 model: HuggingFaceTB/SmolLM3-3B
@@ -24,12 +23,12 @@ train:
 arms:
   - {name: base}
   - {name: firm, prompt: prompt-4}
-  - {name: sft-minimal, train: true}
+  - {name: sft-minimal, train: true}  # for the learning curve, add `checkpoints: [32, 64]`
   - {name: route, route: {caution: firm, agreement: base}}
-  - {name: steer, steer: {pairs: minimal-train, layer: 21, strength: 4}}  # the layer that scripts/ceiling.py chose, from 0
-  - {name: distill, train: {method: distill}}
-  # The learning curve: the same steps on 32, 64, 128 and 256 pairs.
-  # - {name: pairs, train: true, sweep: {per_cell: [16, 32, 64, 128]}}
+  # scripts/ceiling.py chose the layer, and the development pairs chose the strength from 2, 4 and 8.
+  - {name: steer, steer: {pairs: minimal-train, limit: 64, layer: 21, strength: 4}}
+  # Writing the targets costs about as much as the training, so on a CPU it takes only 64 pairs.
+  - {name: distill, train: {method: distill, per_cell: 32, steps: 42}}
 
 judge: {kind: embedded}
 report:
