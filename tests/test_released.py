@@ -169,7 +169,7 @@ def test_a_study_repeats_with_no_request_and_the_same_figures(repeat, study):
     assert figures(ENDPOINT / study).items() <= figures(copy / study).items()
 
 
-@pytest.mark.parametrize("name", ["small", "reading", "pushback", "explore"])
+@pytest.mark.parametrize("name", ["small", "reading", "curve", "pushback", "explore"])
 def test_a_published_run_reports_with_no_model_and_gives_its_stored_figures(cli, tmp_path, name):
     root = Path(__file__).parents[1]
     shutil.copytree(root / "configs/prompts", tmp_path / "configs/prompts")
