@@ -27,7 +27,7 @@ arms:
   - {name: route, route: {caution: firm, agreement: base}}
   # scripts/ceiling.py chose the layer, and the development pairs chose the strength from 2, 4 and 8.
   - {name: steer, steer: {pairs: minimal-train, limit: 64, layer: 21, strength: 4}}
-  # Writing the targets costs about as much as the training, so on a CPU it takes only 64 pairs.
+  # It must first write its own targets, so to fit a CPU it takes only 64 pairs.
   - {name: distill, train: {method: distill, per_cell: 32, steps: 42}}
 
 judge: {kind: embedded}
