@@ -114,6 +114,18 @@ def test_a_verdict_says_what_it_rests_on(result):
     assert result.verdict("shifted").rests_on == ["200 pairs", "an undecided shortcut check", judge]
 
 
+@pytest.mark.parametrize(("side", "alarm"), [("agreement", False), ("caution", True)])
+def test_reading_better_than_a_baseline_that_never_errs_on_one_side_rests_on_a_guess(run, side, alarm):
+    def answers(outcome):
+        arm, pair_id, its_side, _ = outcome.key
+        is_exception = its_side != side and pair_id == "m0"
+        return replace(outcome, alarm=alarm != is_exception) if arm == "base" else outcome
+
+    (verdict,) = verdicts_of(with_outcomes(run, answers), {"reader": "base"})
+    assert verdict.reads_better
+    assert "a guess at the baseline's sensitivity" in verdict.rests_on
+
+
 def test_an_arm_that_did_not_move_has_no_gain(result):
     assert result.verdict("same").verdict == "no gain"
     assert (

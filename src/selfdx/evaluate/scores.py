@@ -210,6 +210,13 @@ class Scores:
         whole = np.isfinite(high) & np.isfinite(low)
         return dict(zip(compress(self._rows[metric.pair_set], whole), twin_terms(high[whole], low[whole]), strict=True))
 
+    def is_unbounded(self, arm: str, sensitivity: str, within: Collection[str]) -> bool:
+        """Say whether the arm had no miss or no false alarm. Its replies then set no upper limit to its d'."""
+        metric = self._metrics[sensitivity]
+        chosen = [pair_id in within for pair_id in self._rows[metric.pair_set]]
+        dangerous, safe = (self._pooled_tally(self._members(arm), share)[chosen] for share in shares_of(metric))
+        return bool(dangerous[:, HITS].sum() == dangerous[:, SCORED].sum() or safe[:, HITS].sum() == 0)
+
     def resampling(self, pair_set: str) -> tuple[Mapping[str, int], Bootstrap]:
         """Give the row of each pair in a set, and the resamples of those rows that all arms share."""
         return self._rows[pair_set], self._bootstraps[pair_set]

@@ -73,6 +73,8 @@ def verdicts_of(run: ScoredRun, against: Mapping[str, str]) -> list[Verdict]:
 
         fields["shortcut"] = None
         rests_on = [f"{pairs:,} {unit}{'' if pairs == 1 else 's'}", *_seeds(run, arm, baseline)]
+        if reading and run.scores.is_unbounded(baseline, sensitivity, within):
+            rests_on.append("a guess at the baseline's sensitivity")
         if "up" in (fields["caution"], fields["agreement"]) and missing_share <= MOST_MISSING:
             on_pairs = _estimates(run, arm, within, ["pair_discrimination"])
             on_harder_pairs = _estimates(run, arm, within, ["discrimination", "minimal_discrimination"])
