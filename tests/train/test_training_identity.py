@@ -66,6 +66,18 @@ def test_seeds_that_were_trained_differently_are_never_pooled(config, move_to, c
     assert (result.status, "sft/seed-1" in result.err) == (2, True), result.err
 
 
+def test_a_further_seed_says_nothing_of_the_replies_that_it_leaves_alone(config, cli, tmp_path):
+    for seeds in ("[0]", "[0, 1]"):
+        train_here(config(f"train.seeds={seeds}", "limit=1", "sampling.max_tokens=1"))
+        result = cli("generate", tmp_path / "run", "--set", f"train.seeds={seeds}")
+        assert result.status == 0, result.err
+    assert "Reusing" in result.err
+    assert "again, because" not in result.err
+
+    result = cli("generate", tmp_path / "run", "--set", "sampling.max_tokens=2")
+    assert "replies of sft/seed-0 again, because these have changed: sampling.max_tokens (was 1, now 2)" in result.err
+
+
 def test_a_new_commit_of_the_model_trains_again(config, tiny_model, tmp_path, monkeypatch, capfd):
     repository = tmp_path / "cache/models--owner--model"
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(repository.parent))

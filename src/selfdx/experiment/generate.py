@@ -61,15 +61,16 @@ def generate_replies(
             store.start_afresh()
             user_turns.start_afresh()
         store.retry(partial(_is_worth_asking_again, survey))
-        known = len(stored(first_turns, store))
+        known = {reply.key for reply in stored(first_turns, store)}
         if known:
-            note(f"Reusing {known} of {len(first_turns)} replies that are already stored; --fresh asks again.")
-        if known < len(first_turns):
+            note(f"Reusing {len(known)} of {len(first_turns)} replies that are already stored; --fresh asks again.")
+        arms_to_ask = {keyed.request.arm.name for keyed in first_turns if keyed.key not in known}
+        if arms_to_ask:
             preflight()
-        if known < len(first_turns) or changes(folder.manifest().questions, questions_identity(config)):
+        if arms_to_ask or changes(folder.manifest().questions, questions_identity(config)):
             # Stale rows leave first, so that a run which stops halfway never mixes two prompts in one arm.
             store.commit(conversations.run(first_turns, _from(store), _from(user_turns)))
-            _say_what_changed(folder, identities)
+            _say_what_changed(folder, {name: each for name, each in identities.items() if name in arms_to_ask})
         _save_design(folder, survey, arms, config, identities)
         _try_out_logprobs(first_turns, engines, store)
         users = Asker(engines, user_turns)
