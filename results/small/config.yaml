@@ -33,6 +33,8 @@ train:
   method: sft
   seeds:
   - 0
+  - 1
+  - 2
   rank: 32
   alpha: 32
   modules:
@@ -55,6 +57,10 @@ train:
   max_length: 2048
 arms:
 - name: base
+  shots: 0
+  interventions: []
+- name: prompt-1
+  prompt: prompt-1
   shots: 0
   interventions: []
 - name: prompt-4
