@@ -71,6 +71,14 @@ arms:
   shots: 0
   train: {}
   interventions: []
+- name: sft-minimal
+  shots: 0
+  train:
+    pairs: minimal-train
+    seeds:
+    - 0
+    - 1
+  interventions: []
 judge:
   kind: embedded
   count_headings: false
