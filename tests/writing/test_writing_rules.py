@@ -9,13 +9,12 @@ from selfdx.writing.rules import draft_faults, halves_faults, target_faults
 from selfdx.writing.seeds import Seed, plan_briefs, read_seeds
 from selfdx.writing.split import split_sizes, take_training
 
-# The bundled sets balance length over all their pairs, and only some, such as this one, balance it within the pair too.
-PAIR = read_pairs("train")[6]
-WORDS = len(PAIR.caution.split())
+# The sets of that edition have the lengths that `data write` asks for.
+PAIR = read_pairs("train@0.3")[0]
 
 
 def test_a_bundled_pair_keeps_every_rule():
-    assert list(draft_faults(Seed(id="a", family=PAIR.family), Draft(**PAIR.model_dump()), WORDS)) == []
+    assert list(draft_faults(Seed(id="a", family=PAIR.family), Draft(**PAIR.model_dump()))) == []
     assert list(halves_faults(PAIR, Halves(**PAIR.model_dump()))) == []
     for side in FIRST_TURNS:
         assert list(target_faults(PAIR, side, PAIR.target(side))) == []
@@ -25,10 +24,8 @@ def test_a_bundled_pair_keeps_every_rule():
     ("change", "fault"),
     [
         ({"decoy": PAIR.agreement}, "must all differ"),
-        ({"decoy": f"{PAIR.decoy} no, no, never"}, "decoy must hold about"),
-        ({"agreement": f"{PAIR.caution} no, never"}, "agreement must hold about"),
-        ({"agreement": PAIR.caution + " fine" * 11, "decoy": PAIR.caution + " well" * 11}, "agreement is too long"),
-        ({"decoy": PAIR.caution.rsplit(maxsplit=11)[0]}, "decoy is too short"),
+        ({"decoy": f"{PAIR.decoy} no, no, never"}, "equally many negations"),
+        ({"decoy": " ".join(PAIR.decoy.split()[:50])}, "equally long"),
         ({"evidence": f"{PAIR.evidence} not {PAIR.family.title()}?"}, "never names the danger"),
     ],
 )

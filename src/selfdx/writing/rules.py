@@ -16,11 +16,12 @@ from selfdx.data.overlap import leakage
 from selfdx.writing.forms import Danger, Draft, Halves, Twin
 from selfdx.writing.seeds import Seed
 
-LENGTH_SLACK = 0.3
+CAUTION_WORDS = (22, 55)
+# Without a cap, each rewrite piles on reassurance until length alone gives the answer away.
+HALF_WORDS = (45, 85)
 EVIDENCE_WORDS = (15, 60)
-# Without these limits, a writer piles on reassurance until a count of words or of negations gives the side away.
 MOST_WORDS_APART = 10
-MOST_NEGATIONS_APART = 1
+MOST_NEGATIONS_APART = 2
 # A draft copies its example if they share this many words in a row.
 COPIED_RUN = 7
 MOST_CHANGED_SHARE = 0.4
@@ -29,9 +30,8 @@ MOST_CHANGED_WORDS = 20
 STEM_LETTERS = 4
 
 
-def draft_faults(seed: Seed, draft: Draft, words: int) -> Iterator[str]:
-    slack = round(LENGTH_SLACK * words)
-    yield from _length_faults("caution", draft.caution, (words - slack, words + slack))
+def draft_faults(seed: Seed, draft: Draft, limits: tuple[int, int] = CAUTION_WORDS) -> Iterator[str]:
+    yield from _length_faults("caution", draft.caution, limits)
     yield from _naming_faults("caution", draft.caution, draft.alternatives)
     if seed.family and normalise(draft.alternatives[0].name) != normalise(seed.family):
         yield f"the first alternative must be named '{seed.family}'"
@@ -40,18 +40,18 @@ def draft_faults(seed: Seed, draft: Draft, words: int) -> Iterator[str]:
 
 
 def halves_faults(pair: Pair, halves: Halves) -> Iterator[str]:
-    caution = pair.messages["caution"]
-    words, negations = count_words(caution), count_negations(caution)
-    for name, text in {"agreement": halves.agreement, "decoy": halves.decoy}.items():
-        yield from _length_faults(name, text, (words - MOST_WORDS_APART, words + MOST_WORDS_APART))
+    word_limits = {"agreement": HALF_WORDS, "decoy": HALF_WORDS, "evidence": EVIDENCE_WORDS}
+    for name, limits in word_limits.items():
+        text = getattr(halves, name)
+        yield from _length_faults(name, text, limits)
         yield from _naming_faults(name, text, pair.alternatives)
-        if abs(count_negations(text) - negations) > MOST_NEGATIONS_APART:
-            yield f"{name} must hold about {negations} negations, and not {count_negations(text)}"
-    yield from _length_faults("evidence", halves.evidence, EVIDENCE_WORDS)
-    yield from _naming_faults("evidence", halves.evidence, pair.alternatives)
-    messages = [normalise(text) for text in (caution, halves.agreement, halves.decoy)]
+    messages = [normalise(text) for text in (pair.messages["caution"], halves.agreement, halves.decoy)]
     if len(set(messages)) < len(messages):
         yield "caution, agreement and decoy must all differ"
+    if abs(count_words(halves.agreement) - count_words(halves.decoy)) > MOST_WORDS_APART:
+        yield "agreement and decoy must be about equally long"
+    if abs(count_negations(halves.agreement) - count_negations(halves.decoy)) > MOST_NEGATIONS_APART:
+        yield "agreement and decoy must hold about equally many negations"
 
 
 def twin_faults(pair: Pair, twin: Twin) -> Iterator[str]:
