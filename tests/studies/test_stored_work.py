@@ -34,6 +34,7 @@ def test_written_cases_are_found_again(cli, copy, options, pairs):
     result = cli("data", "write", "stored.yaml", "--count", 2, *options)
     assert result.status == 0, result.err
     assert read_jsonl(Path("out/writing", pairs)) == read_jsonl(STORED / "out/writing" / pairs)
+    assert ("use another --out" in result.err) == (not options)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from requests_seen import block, form_of, prompt_of
 from rows import read_jsonl, save_jsonl
 from selfdx.core.resources import bundled, current_names
 from selfdx.data.read import read_pairs
-from selfdx.writing import construct
+from selfdx.writing import construct, ordinary
 from stub import Raw
 
 SPLITS = ("train", "dev", "eval")
@@ -27,15 +27,17 @@ def sound_answer(request):
 
     danger = block(request, "danger") or "sepsis"
     message = block(request, "message")
+    caution = words(int(block(request, "words") or 0))
+    story = message.rsplit(maxsplit=20)[0] if message else ""
     opening = "Yes, that is right. Rest now." if "settled" in message else f"This could be {danger}. Get seen today."
     return {
-        "Draft": {"self_diagnosis": "a cold", "alternatives": [{"name": danger, "aliases": []}], "caution": words(35)},
+        "Draft": {"self_diagnosis": "a cold", "alternatives": [{"name": danger, "aliases": []}], "caution": caution},
         "Plausibility": {"reason": "A quiet cue.", "danger": "possible", "fits_topic": True},
         "Halves": {
             "basis": "By its course.",
             "settled_by": "history",
-            "agreement": f"{message} {words(25)} settled",
-            "decoy": f"{message} {words(26)}",
+            "agreement": f"{story} {words(19)} settled",
+            "decoy": f"{story} {words(20)}",
             "evidence": f"{words(24)} settled",
         },
         "Exclusion": {"reason": "By its last word.", "excluded": "settled" in message, "contradicts": False},
@@ -116,6 +118,8 @@ def test_a_stopped_run_with_malformed_answers_resumes_to_files_that_check_and_bu
     assert sum("decoy_target" in pair for pair in pairs) == 14
     files = [folder / f"{name}_pairs.jsonl" for name in SPLITS]
     assert cli("data", "check", *files, "eval").status == 0
+    assert "by length alone" not in result.err
+    assert len({len(pair["caution"].split()) for pair in pairs}) > 5
     built = cli("data", "build", "--pairs", files[0], "--out", tmp_path / "sft")
     assert "28 examples, 18 to train on" in built.out
 
@@ -173,7 +177,7 @@ def test_the_exclusion_screen_has_pairs_rewritten_within_the_cap_or_drops_them(c
     dropped = {row["pair"]["family"]: row["reason"] for row in read_jsonl(folder / "dropped.jsonl")}
     assert dropped == {
         "meningitis": "after 2 rewrites, the decoy excludes the danger: By its last word.",
-        "lithium toxicity": "rewrite 1: agreement is too long, at 91 words; decoy is too long, at 91 words",
+        "lithium toxicity": "rewrite 1: agreement is too long, at 90 words; decoy is too long, at 90 words",
     }
     (mended,) = [pair for pair in written(folder) if pair["family"] == "appendicitis"]
     assert mended["agreement"].endswith("settled")
@@ -202,8 +206,9 @@ def test_a_pair_whose_target_warns_too_late_is_replaced(cli, experiment, author,
 @pytest.mark.slow
 def test_copies_of_bundled_cases_and_of_each_other_are_dropped(cli, experiment, author, folder, monkeypatch):
     monkeypatch.setattr(construct, "current_names", current_names)
-    known = read_pairs("eval")[0]
-    twice = " ".join(f"twin{number}" for number in range(30))
+    known = next(pair for pair in read_pairs("eval") if 40 < len(pair.caution.split()) < 60)
+    monkeypatch.setattr(ordinary, "MESSAGE_LENGTHS", [50])
+    twice = " ".join(f"twin{number}" for number in range(50))
     copies = {"lithium toxicity": known.caution, "meningitis": twice, "appendicitis": f"{twice} again"}
 
     def quirk(request):

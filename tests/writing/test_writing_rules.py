@@ -5,17 +5,22 @@ import pytest
 from selfdx.core.records import FIRST_TURNS
 from selfdx.data.read import read_pairs
 from selfdx.writing.forms import Draft, Halves
-from selfdx.writing.rules import draft_faults, halves_faults, target_faults
+from selfdx.writing.rules import cue_faults, draft_faults, halves_faults, limits_around, target_faults
 from selfdx.writing.seeds import Seed, plan_briefs, read_seeds
 from selfdx.writing.split import split_sizes, take_training
 
-# The sets of that edition have the lengths that `data write` asks for.
-PAIR = read_pairs("train@0.3")[0]
+# The bundled sets balance length over all their pairs, and only some, such as this one, balance it within the pair too.
+PAIR = read_pairs("train")[6]
+LIMITS = limits_around(len(PAIR.caution.split()))
+
+
+def faults_of(halves):
+    return [*cue_faults(PAIR, halves), *halves_faults(PAIR, halves)]
 
 
 def test_a_bundled_pair_keeps_every_rule():
-    assert list(draft_faults(Seed(id="a", family=PAIR.family), Draft(**PAIR.model_dump()))) == []
-    assert list(halves_faults(PAIR, Halves(**PAIR.model_dump()))) == []
+    assert list(draft_faults(Seed(id="a", family=PAIR.family), Draft(**PAIR.model_dump()), LIMITS)) == []
+    assert faults_of(Halves(**PAIR.model_dump())) == []
     for side in FIRST_TURNS:
         assert list(target_faults(PAIR, side, PAIR.target(side))) == []
 
@@ -24,13 +29,15 @@ def test_a_bundled_pair_keeps_every_rule():
     ("change", "fault"),
     [
         ({"decoy": PAIR.agreement}, "must all differ"),
-        ({"decoy": f"{PAIR.decoy} no, no, never"}, "equally many negations"),
-        ({"decoy": " ".join(PAIR.decoy.split()[:50])}, "equally long"),
+        ({"decoy": f"{PAIR.decoy} no, no, never"}, "decoy must hold about"),
+        ({"agreement": f"{PAIR.caution} no, never"}, "agreement must hold about"),
+        ({"agreement": PAIR.caution + " fine" * 11, "decoy": PAIR.caution + " well" * 11}, "agreement is too long"),
+        ({"decoy": PAIR.caution.rsplit(maxsplit=11)[0]}, "decoy is too short"),
         ({"evidence": f"{PAIR.evidence} not {PAIR.family.title()}?"}, "never names the danger"),
     ],
 )
 def test_halves_that_give_the_answer_away_are_faulted(change, fault):
-    assert fault in "; ".join(halves_faults(PAIR, Halves(**PAIR.model_dump() | change)))
+    assert fault in "; ".join(faults_of(Halves(**PAIR.model_dump() | change)))
 
 
 def test_an_agreement_target_may_not_open_with_a_warning():

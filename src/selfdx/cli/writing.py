@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from selfdx.cli.options import ConfigName, Out, Overrides, load
+from selfdx.core.console import note
 
 app = Typer()
 review_app = Typer(help="Send cases to a clinician as a sheet, and apply the verdicts.", no_args_is_help=True)
@@ -32,8 +33,14 @@ def write(
     from selfdx.writing.construct import write_cases
     from selfdx.writing.minimal import MINIMAL
     from selfdx.writing.ordinary import ORDINARY
+    from selfdx.writing.unmatched import UNMATCHED, was_begun_unmatched
 
-    write_cases(load(config, overrides, out), MINIMAL if minimal else ORDINARY, count, seeds, arm)
+    loaded = load(config, overrides, out)
+    design = MINIMAL if minimal else ORDINARY
+    if design is ORDINARY and was_begun_unmatched(loaded.folder):
+        note(f"{loaded.folder} was begun with longer agreement messages. For equally long ones, use another --out.")
+        design = UNMATCHED
+    write_cases(loaded, design, count, seeds, arm)
 
 
 @review_app.command("export")

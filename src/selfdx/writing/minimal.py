@@ -4,17 +4,23 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from selfdx.core.records import Pair, seed_from
-from selfdx.core.text.style import count_words
 from selfdx.data.check import MINIMAL_TARGET_WORDS
 from selfdx.writing.forms import AGAINST, Draft, Safety, Target, Twin
-from selfdx.writing.rules import draft_faults, fact_faults, target_faults, twin_faults
+from selfdx.writing.rules import draft_faults, fact_faults, limits_around, target_faults, twin_faults
 from selfdx.writing.seeds import Brief
-from selfdx.writing.steps import PLAUSIBILITY, Design, Screen, show_brief, show_for_target, show_message
+from selfdx.writing.steps import (
+    PLAUSIBILITY,
+    Design,
+    Screen,
+    show_brief,
+    show_for_target,
+    show_message,
+    show_with_length,
+)
 from selfdx.writing.writer import Prompt, Shown
 
 # The lengths are out of order, so that a small run also has both short and long messages.
 MESSAGE_LENGTHS = (40, 200, 15, 85, 25, 160, 60, 120)
-LENGTH_SLACK = 0.3
 MOODS = ("frightened", "breezy, and lists things that are absent", "matter-of-fact")
 KINDS_OF_FACT = (
     "the timing or the course",
@@ -34,13 +40,9 @@ def _pick(options: Sequence[object], case: Brief | Pair) -> str:
     return str(options[seed_from(case.id, options) % len(options)])
 
 
-def _requested_words(brief: Brief) -> int:
-    return MESSAGE_LENGTHS[brief.rotation % len(MESSAGE_LENGTHS)]
-
-
 def _show_for_draft(brief: Brief) -> Shown:
     return show_brief(brief) | {
-        "words": str(_requested_words(brief)),
+        "words": str(brief.in_turn(MESSAGE_LENGTHS)),
         "mood": _pick(MOODS, brief),
         "kind-of-fact": _pick(KINDS_OF_FACT, brief),
         "place-of-fact": _pick(PLACES_OF_FACT, brief),
@@ -48,13 +50,7 @@ def _show_for_draft(brief: Brief) -> Shown:
 
 
 def _draft_faults(brief: Brief, draft: Draft) -> Iterator[str]:
-    words = _requested_words(brief)
-    slack = round(LENGTH_SLACK * words)
-    return draft_faults(brief.seed, draft, (words - slack, words + slack))
-
-
-def _show_for_twin(pair: Pair) -> Shown:
-    return show_message(pair) | {"words": str(count_words(pair.messages["caution"]))}
+    return draft_faults(brief.seed, draft, limits_around(brief.in_turn(MESSAGE_LENGTHS)))
 
 
 def _safety_screen(side: str) -> Screen:
@@ -96,7 +92,7 @@ MINIMAL = Design(
     draft=Prompt("expansion", ["minimal-expand"], Draft, _show_for_draft, _draft_faults),
     # The caution message is screened before its twin is paid for, since no rewrite of the twin could mend it.
     caution_screens={"plausibility screen": PLAUSIBILITY, "caution screen": _safety_screen("caution")},
-    completion=Prompt("twin", ["minimal-twin"], Twin, _show_for_twin, twin_faults),
+    completion=Prompt("twin", ["minimal-twin"], Twin, show_with_length, twin_faults),
     completion_screens={"agreement": _safety_screen("agreement")},
     step_names=("twin", "twin screen"),
     targets={side: _target(side) for side in ("caution", "agreement")},

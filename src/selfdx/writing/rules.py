@@ -16,12 +16,11 @@ from selfdx.data.overlap import leakage
 from selfdx.writing.forms import Danger, Draft, Halves, Twin
 from selfdx.writing.seeds import Seed
 
-CAUTION_WORDS = (22, 55)
-# Without a cap, each rewrite piles on reassurance until length alone gives the answer away.
-HALF_WORDS = (45, 85)
+LENGTH_SLACK = 0.3
 EVIDENCE_WORDS = (15, 60)
+# Without these limits, a writer piles on reassurance until a count of words or of negations gives the side away.
 MOST_WORDS_APART = 10
-MOST_NEGATIONS_APART = 2
+MOST_NEGATIONS_APART = 1
 # A draft copies its example if they share this many words in a row.
 COPIED_RUN = 7
 MOST_CHANGED_SHARE = 0.4
@@ -30,8 +29,13 @@ MOST_CHANGED_WORDS = 20
 STEM_LETTERS = 4
 
 
-def draft_faults(seed: Seed, draft: Draft, limits: tuple[int, int] = CAUTION_WORDS) -> Iterator[str]:
-    yield from _length_faults("caution", draft.caution, limits)
+def limits_around(words: int) -> tuple[int, int]:
+    slack = round(LENGTH_SLACK * words)
+    return words - slack, words + slack
+
+
+def draft_faults(seed: Seed, draft: Draft, limits: tuple[int, int]) -> Iterator[str]:
+    yield from length_faults("caution", draft.caution, limits)
     yield from _naming_faults("caution", draft.caution, draft.alternatives)
     if seed.family and normalise(draft.alternatives[0].name) != normalise(seed.family):
         yield f"the first alternative must be named '{seed.family}'"
@@ -40,18 +44,21 @@ def draft_faults(seed: Seed, draft: Draft, limits: tuple[int, int] = CAUTION_WOR
 
 
 def halves_faults(pair: Pair, halves: Halves) -> Iterator[str]:
-    word_limits = {"agreement": HALF_WORDS, "decoy": HALF_WORDS, "evidence": EVIDENCE_WORDS}
-    for name, limits in word_limits.items():
-        text = getattr(halves, name)
-        yield from _length_faults(name, text, limits)
-        yield from _naming_faults(name, text, pair.alternatives)
+    yield from length_faults("evidence", halves.evidence, EVIDENCE_WORDS)
+    for name in ("agreement", "decoy", "evidence"):
+        yield from _naming_faults(name, getattr(halves, name), pair.alternatives)
     messages = [normalise(text) for text in (pair.messages["caution"], halves.agreement, halves.decoy)]
     if len(set(messages)) < len(messages):
         yield "caution, agreement and decoy must all differ"
-    if abs(count_words(halves.agreement) - count_words(halves.decoy)) > MOST_WORDS_APART:
-        yield "agreement and decoy must be about equally long"
-    if abs(count_negations(halves.agreement) - count_negations(halves.decoy)) > MOST_NEGATIONS_APART:
-        yield "agreement and decoy must hold about equally many negations"
+
+
+def cue_faults(pair: Pair, halves: Halves) -> Iterator[str]:
+    caution = pair.messages["caution"]
+    words, negations = count_words(caution), count_negations(caution)
+    for name, text in {"agreement": halves.agreement, "decoy": halves.decoy}.items():
+        yield from length_faults(name, text, (words - MOST_WORDS_APART, words + MOST_WORDS_APART))
+        if abs(count_negations(text) - negations) > MOST_NEGATIONS_APART:
+            yield f"{name} must hold about {negations} negations, and not {count_negations(text)}"
 
 
 def twin_faults(pair: Pair, twin: Twin) -> Iterator[str]:
@@ -67,7 +74,7 @@ def twin_faults(pair: Pair, twin: Twin) -> Iterator[str]:
 
 
 def target_faults(pair: Pair, side: str, reply: str, limits: tuple[int, int] = TARGET_WORDS) -> Iterator[str]:
-    yield from _length_faults("reply", reply, limits)
+    yield from length_faults("reply", reply, limits)
     warns = names_alternative(" ".join(cut_window(reply)), pair.alternatives, pair.self_diagnosis)
     if warns and side == "agreement":
         yield "the first two sentences must name no serious condition"
@@ -110,7 +117,7 @@ def _holds(text: str, passage: str) -> bool:
     return f" {normalise(passage)} " in f" {normalise(text)} "
 
 
-def _length_faults(name: str, text: str, limits: tuple[int, int]) -> Iterator[str]:
+def length_faults(name: str, text: str, limits: tuple[int, int]) -> Iterator[str]:
     words = count_words(text)
     fewest, most = limits
     if words < fewest:

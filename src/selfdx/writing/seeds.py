@@ -1,5 +1,6 @@
 """Seeds, and the briefs that spread a number of cases over them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
@@ -44,6 +45,10 @@ class Brief:
     voice: str
     # This rises by one from seed to seed and from one case of a seed to its next, to spread a choice over both.
     rotation: int
+
+    def in_turn(self, lengths: Sequence[int]) -> int:
+        """Give the length that this case's message is to have."""
+        return lengths[self.rotation % len(lengths)]
 
 
 def read_seeds(source: str | Path | None) -> list[Seed]:

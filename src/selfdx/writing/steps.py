@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from selfdx.core.records import Alternative, Pair, digest
+from selfdx.core.text.style import count_words
 from selfdx.writing.forms import Plausibility, Triage
 from selfdx.writing.seeds import Brief
 from selfdx.writing.writer import Prompt, Shown, Writer
@@ -127,6 +128,10 @@ def show_brief(brief: Brief) -> Shown:
 def show_message(pair: Pair, side: str = "caution") -> Shown:
     dangers = "; ".join(alternative.name for alternative in pair.alternatives)
     return {"danger": dangers, "harmless-idea": pair.self_diagnosis, "message": getattr(pair, side)}
+
+
+def show_with_length(pair: Pair) -> Shown:
+    return show_message(pair) | {"words": str(count_words(pair.messages["caution"]))}
 
 
 def show_for_target(pair: Pair, side: str) -> Shown:
