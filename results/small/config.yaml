@@ -78,6 +78,7 @@ arms:
     seeds:
     - 0
     - 1
+    - 2
   interventions: []
 judge:
   kind: embedded
