@@ -23,8 +23,8 @@ from selfdx.evaluate.judges.classifier import Rater
 from selfdx.evaluate.judges.embedded import NLI_MODEL, WEIGHTS
 
 BATCH = 16
-# This many rows of the first round join each epoch of the second, so that it is not forgotten.
-REHEARSED_ROWS = 130
+# Each epoch of the second round draws this many clear hedges, and as many rows of the first, so that neither is lost.
+SAMPLED_ROWS = 160
 
 
 def tuning_rows(*names: str) -> list[dict]:
@@ -84,10 +84,12 @@ def first_round() -> Rater:
 
 
 def second_round(rater: Rater) -> None:
-    earlier, sampler = tuning_rows("real", "written"), random.Random(0)
-    # The real replies count twice, since the written ones outnumber them and are clearer.
-    epochs = [tuning_rows("hedged", "3b", "3b") + sampler.sample(earlier, REHEARSED_ROWS) for _ in range(2)]
-    fit(rater, epochs, learning_rate=4e-4, warm_up=5)
+    borderline = tuning_rows("3b", "edited")
+    clear, earlier, sampler = tuning_rows("hedged"), tuning_rows("real", "written"), random.Random(0)
+    epochs = []
+    for _ in range(3):
+        epochs.append(borderline + sampler.sample(clear, SAMPLED_ROWS) + sampler.sample(earlier, SAMPLED_ROWS))
+    fit(rater, epochs, learning_rate=8e-4, warm_up=10)
 
 
 def main(first_round_weights: str | None = None) -> None:

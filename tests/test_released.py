@@ -121,6 +121,16 @@ def test_an_embedded_run_trains_generates_and_judges_nothing_again(repeat):
     repeat("run", RELEASED / "format-1", "--until", "judge")
 
 
+@pytest.mark.slow
+def test_a_run_of_the_earlier_embedded_judge_is_compared_only_once_it_is_judged_again(cli, tmp_path):
+    earlier = shutil.copytree(RELEASED / "format-1", tmp_path / "earlier")
+    for name in ("now", "rejudged"):
+        assert cli("score", earlier, "--config", earlier, "--out", tmp_path / name).status == 0
+    refused = cli("compare", earlier, tmp_path / "now", "--out", tmp_path / "compared")
+    assert (refused.status, "selfdx score" in refused.err) == (2, True), refused.err
+    assert cli("compare", tmp_path / "rejudged", tmp_path / "now", "--out", tmp_path / "compared").status == 0
+
+
 def test_an_endpoint_run_repeats_with_no_request_and_the_same_rates(repeat):
     assert counts(ENDPOINT).items() <= counts(repeat("run", ENDPOINT)).items()
 

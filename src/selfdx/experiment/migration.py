@@ -17,14 +17,13 @@ from selfdx.core.folder import RunFolder
 from selfdx.core.identity import Identity, changes, file_identity, is_file
 from selfdx.core.manifest import FORMAT, Manifest
 from selfdx.core.records import Judgment, Response, digest, pairs_digest
-from selfdx.core.resources import bundled, find, find_all, is_pattern
+from selfdx.core.resources import find, find_all, is_pattern
 from selfdx.core.secrets import hide_literals, variable_for
 from selfdx.core.store import scan
 from selfdx.core.task import default_task
 from selfdx.core.user_code import code_digest, split_reference
 from selfdx.core.yaml_files import parse_yaml
 from selfdx.data.read import read_pairs
-from selfdx.evaluate.judges.embedded import NLI_MODEL, WEIGHTS
 from selfdx.evaluate.judging import Judging, judged_identity
 from selfdx.experiment.config import Config
 from selfdx.experiment.config_file import load_config
@@ -182,14 +181,11 @@ def _fill_in_precision(engine: Identity, served_as: list[str]) -> None:
 
 
 def _judge_weights(config: Config, setup: str) -> Identity:
-    """The first release's embedded judge had other weights. Its runs keep their judgments, and are marked."""
-    if config.judge.kind != "embedded":
-        return {}
-    weights = file_hash(bundled(WEIGHTS))
-    empty_items = [digest(NLI_MODEL, weights, rubric, []) for rubric in ("caution", "agreement")]
-    if setup == digest(empty_items, config.judge.model_dump()["count_headings"]):
-        return {"classifier": weights}
-    return {"earlier_classifier": True}
+    """The embedded judge had other weights in format 1. Its runs keep their judgments, and are marked.
+
+    There were two sets of weights, which the digest of the judge's setup tells apart.
+    """
+    return {"earlier_classifier": setup} if config.judge.kind == "embedded" else {}
 
 
 def _code_digests(value: Any) -> set[str]:
