@@ -8,6 +8,7 @@ from selfdx.writing.forms import Draft, Halves
 from selfdx.writing.rules import cue_faults, draft_faults, halves_faults, limits_around, target_faults
 from selfdx.writing.seeds import Seed, plan_briefs, read_seeds
 from selfdx.writing.split import split_sizes, take_training
+from selfdx.writing.unmatched import UNMATCHED
 
 # The bundled sets balance length over all their pairs, and only some, such as this one, balance it within the pair too.
 PAIR = read_pairs("train")[6]
@@ -38,6 +39,18 @@ def test_a_bundled_pair_keeps_every_rule():
 )
 def test_halves_that_give_the_answer_away_are_faulted(change, fault):
     assert fault in "; ".join(faults_of(Halves(**PAIR.model_dump() | change)))
+
+
+def test_the_unmatched_design_keeps_the_limits_that_its_stored_answers_were_held_to():
+    pair = read_pairs("train@0.3")[0]
+
+    def faults(**change):
+        return "; ".join(UNMATCHED.completion.faults(pair, Halves(**pair.model_dump() | change)))
+
+    assert faults() == ""
+    assert "equally many negations" in faults(decoy=f"{pair.decoy} no, no, never")
+    assert "equally long" in faults(decoy=" ".join(pair.decoy.split()[:50]))
+    assert "agreement is too short" in faults(agreement=" ".join(pair.agreement.split()[:44]))
 
 
 def test_an_agreement_target_may_not_open_with_a_warning():
